@@ -1,0 +1,36 @@
+// Package errs holds the sentinel errors, so that every layer can return them.
+// Package leash exports and documents them.
+package errs
+
+import (
+	"context"
+	"errors"
+	"fmt"
+)
+
+// The sentinels, one for each decision that a caller can take.
+var (
+	ErrNotAcquired      = errors.New("held by or promised to another")
+	ErrLost             = errors.New("lock lost")
+	ErrLostAfterSuccess = errors.New("the work succeeded, but its lock was lost meanwhile")
+	ErrNotHeld          = errors.New("not held")
+	ErrWouldDeadlock    = errors.New("would deadlock")
+	ErrUnavailable      = errors.New("redis unavailable")
+	ErrUnknownOutcome   = errors.New("outcome unknown")
+	ErrNotReplicated    = errors.New("too few replicas acknowledged")
+	ErrClosed           = errors.New("client closed")
+	ErrInvalid          = errors.New("invalid")
+)
+
+// Invalid returns an ErrInvalid that names its cause.
+func Invalid(format string, args ...any) error {
+	return fmt.Errorf("%w: %s", ErrInvalid, fmt.Sprintf(format, args...))
+}
+
+// Wrap adds the operation and the name to err. A context's own error passes bare.
+func Wrap(op, name string, err error) error {
+	if err == nil || err == context.Canceled || err == context.DeadlineExceeded { //nolint:errorlint // only the bare ones
+		return err
+	}
+	return fmt.Errorf("leash: %s %.100q: %w", op, name, err)
+}

@@ -1,0 +1,66 @@
+// Package keys names the keys and channels in Redis, as docs/format.md specifies them.
+// A "key" argument is the client's prefix followed by the user's name.
+package keys
+
+import (
+	"strings"
+
+	"github.com/leash/leash/internal/errs"
+)
+
+// MaxName is the greatest length of a name, in bytes.
+const MaxName = 1024
+
+// Check refuses a name that is empty or too long.
+func Check(name string) error {
+	if name == "" {
+		return errs.Invalid("the name is empty")
+	}
+	if len(name) > MaxName {
+		return errs.Invalid("the name has %d bytes, and the limit is %d", len(name), MaxName)
+	}
+	return nil
+}
+
+// Queue names the sorted set of those who wait for key.
+func Queue(key string) string { return InSlot(key+":leash:queue:", Slot(key)) }
+
+// Leases names the sorted set that holds a deadline for each reader or importer of key.
+func Leases(key string) string { return InSlot(key+":leash:leases:", Slot(key)) }
+
+// Fence names the counter of key's fencing tokens: one for the server, or one for each slot of a Cluster.
+func Fence(prefix, key string, clustered bool) string {
+	if clustered {
+		return InSlot(prefix+"leash:fence:", Slot(key))
+	}
+	return prefix + "leash:fence"
+}
+
+// RedissonFence names the counter of RFencedLock. Java cannot use a key whose counter
+// lands in another slot of a Cluster, so such a key gets a counter that only leash knows.
+func RedissonFence(key string, clustered bool) string {
+	counter := redissonPrefixed("redisson_lock_token", key)
+	if clustered && Slot(counter) != Slot(key) {
+		return InSlot(key+":leash:token:", Slot(key))
+	}
+	return counter
+}
+
+// WakePrefix, followed by a client's UUID, names the channel on which its waiters are woken.
+func WakePrefix(prefix string) string { return prefix + "leash:wake:" }
+
+// LockChannel names the channel on which RLock announces a release.
+func LockChannel(key string) string { return redissonPrefixed("redisson_lock__channel", key) }
+
+// ReadWriteChannel names the channel on which RReadWriteLock announces a release.
+func ReadWriteChannel(key string) string { return redissonPrefixed("redisson_rwlock", key) }
+
+// LatchChannel names the channel on which RCountDownLatch announces its opening.
+func LatchChannel(key string) string { return "redisson_countdownlatch__channel__{" + key + "}" }
+
+func redissonPrefixed(word, key string) string {
+	if strings.Contains(key, "{") {
+		return word + ":" + key
+	}
+	return word + ":{" + key + "}"
+}

@@ -1,0 +1,124 @@
+package link
+
+import (
+	"context"
+	"errors"
+	"time"
+
+	"github.com/redis/rueidis"
+
+	"github.com/leash/leash/scripts"
+)
+
+// Call is a script with its keys and arguments or, if Script is nil, a command in Args.
+// On a Cluster all Keys must share a slot.
+type Call struct {
+	Script *scripts.Script
+	Keys   []string
+	Args   []string
+	// Replicated asks for the configured acknowledgement. The script must write on every path that needs it.
+	Replicated bool
+}
+
+// Reply is Redis's answer to a Call. A nil reply is a Reply, not an error.
+type Reply struct {
+	rueidis.RedisMessage
+	// Unacknowledged is true if too few replicas confirmed a Replicated call.
+	Unacknowledged bool
+}
+
+// rueidis ignores a context once its ring of 1,024 commands is full.
+const crowd = 512
+
+// Try sends call once, and returns no later than the deadline or the end of ctx.
+func (l *Link) Try(ctx context.Context, deadline time.Time, call Call) (Reply, *Failure) {
+	if err := ctx.Err(); err != nil {
+		return Reply{}, &Failure{Err: err}
+	}
+	if failure := l.Connect(ctx, deadline); failure != nil {
+		return Reply{}, failure
+	}
+	bounded, cancel := context.WithDeadline(ctx, deadline)
+	defer cancel()
+	crowded := l.inFlight.Add(1) > crowd
+	defer l.inFlight.Add(-1)
+
+	var reply Reply
+	var settled <-chan struct{}
+	var err error
+	switch {
+	case call.Replicated && l.config.Replicas > 0:
+		// WAIT needs a connection of its own, which has no order with the others. So the
+		// call runs to its end even if it is abandoned, and a clean-up waits for that.
+		reply, settled, err = l.aside(bounded, func() (Reply, error) { return l.sendAndWait(call) })
+	case crowded || l.troubled():
+		reply, settled, err = l.aside(bounded, func() (Reply, error) { return l.send(bounded, call) })
+	default:
+		reply, err = l.send(bounded, call)
+	}
+	if err == nil {
+		return reply, nil
+	}
+	failure := l.classify(ctx, err)
+	failure.Settled = settled
+	if failure.MayHaveRun {
+		l.noteTrouble()
+	}
+	return Reply{}, failure
+}
+
+// troubled reports whether rueidis might overrun a context: behind another caller's dial,
+// or with a ring full of abandoned commands.
+func (l *Link) troubled() bool { return time.Now().UnixNano() < l.troubledUntil.Load() }
+
+func (l *Link) noteTrouble() {
+	l.troubledUntil.Store(time.Now().Add(l.config.Options.Dialer.Timeout).UnixNano())
+}
+
+// aside sends from another goroutine, so that the caller can always leave on time.
+func (l *Link) aside(ctx context.Context, send func() (Reply, error)) (Reply, <-chan struct{}, error) {
+	var reply Reply
+	var err error
+	done := make(chan struct{})
+	if !l.spawn(func() { reply, err = send(); close(done) }) {
+		return Reply{}, nil, unsentError{rueidis.ErrClosing}
+	}
+	select {
+	case <-done:
+		return reply, nil, err
+	case <-ctx.Done():
+		return Reply{}, done, ctx.Err()
+	}
+}
+
+func (l *Link) send(ctx context.Context, call Call) (Reply, error) {
+	client := l.session.Load().client
+	result := client.Do(ctx, call.command(client, false))
+	if unknownScript(result) {
+		result = client.Do(ctx, call.command(client, true))
+	}
+	return replyOf(result)
+}
+
+func (c Call) command(client rueidis.Client, withSource bool) rueidis.Completed {
+	switch {
+	case c.Script == nil:
+		return client.B().Arbitrary(c.Args[0]).Keys(c.Keys...).Args(c.Args[1:]...).Build()
+	case withSource:
+		return client.B().Eval().Script(c.Script.Source).Numkeys(int64(len(c.Keys))).Key(c.Keys...).Arg(c.Args...).Build()
+	}
+	return client.B().Evalsha().Sha1(c.Script.SHA).Numkeys(int64(len(c.Keys))).Key(c.Keys...).Arg(c.Args...).Build()
+}
+
+func unknownScript(result rueidis.RedisResult) bool {
+	refusal, ok := rueidis.IsRedisErr(result.Error())
+	return ok && refusal.IsNoScript()
+}
+
+func replyOf(result rueidis.RedisResult) (Reply, error) {
+	message, err := result.ToMessage()
+	if errors.Is(err, rueidis.Nil) {
+		err = nil
+	}
+	return Reply{RedisMessage: message}, err
+}

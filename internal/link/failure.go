@@ -1,0 +1,76 @@
+package link
+
+import (
+	"context"
+	"crypto/tls"
+	"errors"
+	"fmt"
+	"net"
+	"regexp"
+	"strings"
+
+	"github.com/redis/rueidis"
+
+	"github.com/leash/leash/internal/errs"
+)
+
+// Failure says why one attempt failed, and what may be done about it.
+type Failure struct {
+	// Err is the context's own error, or matches a sentinel.
+	Err error
+	// Passing is true if a later attempt may succeed.
+	Passing bool
+	// MayHaveRun is false only if Redis certainly changed nothing.
+	MayHaveRun bool
+	// Settled, unless nil, closes when the abandoned call can no longer be overtaken by a later one.
+	Settled <-chan struct{}
+}
+
+// Migrating reports whether the call's keys lie on two nodes just now. A call with one key would pass.
+func (f *Failure) Migrating() bool {
+	reply, ok := errors.AsType[*rueidis.RedisError](f.Err)
+	return ok && reply.IsTryAgain()
+}
+
+// unsentError marks an error that came before any command was written.
+type unsentError struct{ error }
+
+func (e unsentError) Unwrap() error { return e.error }
+
+// Redis 6.2 and miniredis bury a script's error code in the middle of the text.
+var passingReply = regexp.MustCompile(
+	`\b(LOADING|BUSY|MISCONF|READONLY|OOM|CLUSTERDOWN|TRYAGAIN|MASTERDOWN|NOREPLICAS|MOVED|ASK|UNBLOCKED)\b` +
+		`|max number of clients|non local key|cluster is down|read only replica`)
+
+func passing(err error) bool {
+	if reply, ok := errors.AsType[*rueidis.RedisError](err); ok {
+		return passingReply.MatchString(reply.Error())
+	}
+	_, untrusted := errors.AsType[*tls.CertificateVerificationError](err)
+	_, notTLS := errors.AsType[tls.RecordHeaderError](err)
+	_, badAddress := errors.AsType[*net.AddrError](err)
+	return !untrusted && !notTLS && !badAddress && !errors.Is(err, errs.ErrInvalid)
+}
+
+// classify takes the caller's context, not the one that was bounded for the attempt.
+func (l *Link) classify(ctx context.Context, err error) *Failure {
+	_, unsent := errors.AsType[unsentError](err)
+	_, refused := errors.AsType[*rueidis.RedisError](err)
+	f := &Failure{MayHaveRun: !unsent && !refused && !errors.Is(err, rueidis.ErrNoSlot)}
+	switch {
+	case ctx.Err() != nil:
+		f.Err = ctx.Err()
+	case l.life.Err() != nil:
+		f.Err = errs.ErrClosed
+	case errors.Is(err, errs.ErrInvalid), errors.Is(err, errs.ErrNotReplicated):
+		f.Err = err
+	case refused && strings.Contains(err.Error(), "WRONGTYPE"):
+		f.Err = errs.Invalid("the key holds another kind of value")
+	case errors.Is(err, context.DeadlineExceeded), errors.Is(err, context.Canceled):
+		// The context that ended is ours or, in a shared dial, another caller's: its error must not match.
+		f.Err, f.Passing = fmt.Errorf("%w: no answer in time", errs.ErrUnavailable), true
+	default:
+		f.Err, f.Passing = fmt.Errorf("%w: %w", errs.ErrUnavailable, err), passing(err)
+	}
+	return f
+}

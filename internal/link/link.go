@@ -1,0 +1,199 @@
+// Package link owns the connections to Redis, and turns a call on them into a reply or a classified failure.
+package link
+
+import (
+	"context"
+	"errors"
+	"strings"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/redis/rueidis"
+
+	"github.com/leash/leash/internal/errs"
+)
+
+// Config describes a Link.
+type Config struct {
+	Options rueidis.ClientOption
+	// Outage is how long a call keeps trying while Redis cannot serve it.
+	Outage time.Duration
+	// Silence is how long a connection may stay mute before it is replaced, unless Options say otherwise.
+	Silence time.Duration
+	// Replicas is how many replicas must acknowledge a Replicated call, within ReplicaWait.
+	Replicas    int
+	ReplicaWait time.Duration
+}
+
+// Link is a connection to a server, a Sentinel group or a Cluster. It connects on first use.
+type Link struct {
+	config  Config
+	life    context.Context // its end closes every socket
+	end     context.CancelFunc
+	session atomic.Pointer[session] // set once
+	masters sync.Map                // slot → address, as learnt from redirections
+
+	inFlight      atomic.Int32
+	troubledUntil atomic.Int64 // Unix nanoseconds
+
+	mu         sync.Mutex // orders spawn against Close
+	connecting *connecting
+	goroutines sync.WaitGroup
+}
+
+type session struct {
+	client    rueidis.Client
+	clustered bool
+}
+
+type connecting struct {
+	done chan struct{}
+	err  error
+}
+
+// New returns a Link without connecting.
+func New(config Config) *Link {
+	l := &Link{config: config}
+	l.life, l.end = context.WithCancel(context.Background())
+	l.config.Options = l.safeOptions()
+	return l
+}
+
+// Outage returns how long a call keeps trying while Redis cannot serve it.
+func (l *Link) Outage() time.Duration { return l.config.Outage }
+
+// Clustered reports whether Redis is a Cluster. It is false until the Link has connected.
+func (l *Link) Clustered() bool {
+	s := l.session.Load()
+	return s != nil && s.clustered
+}
+
+// Nodes returns a client for the master, or for each node of a Cluster, replicas included, by address.
+// It is empty until the Link has connected.
+func (l *Link) Nodes() map[string]rueidis.Client {
+	if s := l.session.Load(); s != nil {
+		return s.client.Nodes()
+	}
+	return nil
+}
+
+// Connect makes one attempt to connect, unless the Link has connected before.
+// Concurrent callers share the attempt, and it goes on if they give up.
+func (l *Link) Connect(ctx context.Context, deadline time.Time) *Failure {
+	if l.session.Load() != nil {
+		return nil
+	}
+	attempt := l.joinConnecting()
+	if attempt == nil {
+		return &Failure{Err: errs.ErrClosed}
+	}
+	bounded, cancel := context.WithDeadline(ctx, deadline)
+	defer cancel()
+	err := context.DeadlineExceeded
+	select {
+	case <-attempt.done:
+		err = attempt.err
+	case <-bounded.Done():
+	}
+	if err != nil {
+		return l.classify(ctx, unsentError{err})
+	}
+	return nil
+}
+
+func (l *Link) joinConnecting() *connecting {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	if l.life.Err() != nil {
+		return nil
+	}
+	if l.connecting == nil {
+		attempt := &connecting{done: make(chan struct{})}
+		l.connecting = attempt
+		l.goroutines.Go(func() {
+			defer close(attempt.done)
+			s, err := l.open()
+			l.session.Store(s)
+			if attempt.err = err; err != nil {
+				l.mu.Lock()
+				l.connecting = nil
+				l.mu.Unlock()
+			}
+		})
+	}
+	return l.connecting
+}
+
+// open asks a lone address what it is, because rueidis would take miniredis for a Cluster.
+func (l *Link) open() (*session, error) {
+	options := l.config.Options
+	if options.Sentinel.MasterSet == "" && len(options.InitAddress) == 1 {
+		if s, err := l.openLone(options); s != nil || err != nil {
+			return s, err
+		}
+	}
+	options.ForceSingleClient = false
+	client, err := rueidis.NewClient(options)
+	switch {
+	case err == nil:
+		return &session{client: client, clustered: client.Mode() == rueidis.ClientModeCluster}, nil
+	case options.Sentinel.MasterSet != "" && errors.Is(err, rueidis.Nil):
+		return nil, errs.Invalid("the Sentinels know no master named %q", options.Sentinel.MasterSet)
+	case options.Sentinel.MasterSet == "" && strings.Contains(strings.ToLower(err.Error()), "cluster") && !passing(err):
+		return nil, errs.Invalid("several addresses must be a Cluster, or Sentinels with ?master_set=NAME: %v", err)
+	}
+	return nil, err
+}
+
+// openLone returns nothing if the address is part of a Cluster.
+func (l *Link) openLone(options rueidis.ClientOption) (*session, error) {
+	forced := options.ForceSingleClient
+	options.ForceSingleClient = true
+	client, err := rueidis.NewClient(options)
+	if err != nil {
+		if client != nil {
+			client.Close()
+		}
+		return nil, err
+	}
+	protocol := "3"
+	if options.AlwaysRESP2 {
+		protocol = "2"
+	}
+	reply := client.Do(l.life, client.B().Arbitrary("HELLO", protocol).Build())
+	hello, _ := reply.AsMap() // what refuses HELLO is a proxy, and behaves as one server
+	mode := hello["mode"]
+	switch name, _ := mode.ToString(); {
+	case reply.Error() != nil && passing(reply.Error()):
+		err = reply.Error()
+	case name == "sentinel":
+		err = errs.Invalid("%s is a Sentinel: add ?master_set=NAME to the URL", options.InitAddress[0])
+	case name != "cluster" || forced:
+		return &session{client: client}, nil
+	}
+	client.Close()
+	return nil, err
+}
+
+// spawn runs work on a goroutine that Close waits for. It reports false after Close.
+func (l *Link) spawn(work func()) bool {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	if l.life.Err() != nil {
+		return false
+	}
+	l.goroutines.Go(work)
+	return true
+}
+
+// Close fails every call in flight with ErrClosed, and waits for the Link's goroutines. It may be repeated.
+func (l *Link) Close() {
+	l.mu.Lock()
+	l.end()
+	l.mu.Unlock()
+	l.goroutines.Wait()
+	if s := l.session.Load(); s != nil {
+		s.client.Close()
+	}
+}

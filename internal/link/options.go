@@ -1,0 +1,92 @@
+package link
+
+import (
+	"cmp"
+	"context"
+	"crypto/tls"
+	"net"
+	"slices"
+	"time"
+
+	"github.com/redis/rueidis"
+)
+
+// safeOptions overrides the settings that would break a promise, and fills in leash's defaults.
+func (l *Link) safeOptions() rueidis.ClientOption {
+	o := l.config.Options
+	o.InitAddress = slices.Clone(o.InitAddress)
+
+	// rueidis must never send a command twice, nor read from a replica.
+	o.ConnLifetime, o.DisableRetry = 0, true
+	o.ReplicaOnly, o.SendToReplicas, o.ReplicaSelector, o.ReadNodeSelector = false, nil, nil, nil
+	o.Standalone.ReplicaAddress = nil
+
+	// One pipelined connection to each node: a clean-up cannot overtake the call that it undoes,
+	// and a cancelled call returns without closing the connection.
+	o.PipelineMultiplex, o.AlwaysPipelining, o.DisableAutoPipelining = -1, true, false
+	o.RingScaleEachConn = max(o.RingScaleEachConn, rueidis.DefaultRingScale)
+	o.DisableCache = true
+
+	// Subscribers and WAIT take their connections from this pool.
+	o.BlockingPoolSize = max(o.BlockingPoolSize, 16)
+	o.ReadBufferEachConn = cmp.Or(o.ReadBufferEachConn, 64<<10)
+	o.WriteBufferEachConn = cmp.Or(o.WriteBufferEachConn, 64<<10)
+
+	o.ConnWriteTimeout = cmp.Or(o.ConnWriteTimeout, l.config.Silence)
+	o.Dialer.Timeout = cmp.Or(o.Dialer.Timeout, l.config.Silence)
+	o.Sentinel.Dialer.Timeout = cmp.Or(o.Sentinel.Dialer.Timeout, l.config.Silence)
+	// Without the refresh, one missed event would pin the old master.
+	o.Sentinel.TopologyRefreshInterval = cmp.Or(o.Sentinel.TopologyRefreshInterval, 2*time.Second)
+	o.ClusterOption.MaxMovedRedirections = cmp.Or(o.ClusterOption.MaxMovedRedirections, maxRedirections)
+
+	o.DialCtxFn = l.owning(dialerOf(o))
+	return o
+}
+
+type dialFunc = func(context.Context, string, *net.Dialer, *tls.Config) (net.Conn, error)
+
+func dialerOf(o rueidis.ClientOption) dialFunc {
+	if o.DialCtxFn != nil {
+		return o.DialCtxFn
+	}
+	older := o.DialFn //nolint:staticcheck // deprecated, but a user may still set it
+	return func(ctx context.Context, address string, dialer *net.Dialer, config *tls.Config) (net.Conn, error) {
+		switch {
+		case older != nil:
+			return older(address, dialer, config)
+		case config != nil:
+			return (&tls.Dialer{NetDialer: dialer, Config: config}).DialContext(ctx, "tcp", address)
+		}
+		return dialer.DialContext(ctx, "tcp", address)
+	}
+}
+
+// owning ties each socket to the Link's life, so that Close never waits for a mute server.
+func (l *Link) owning(dial dialFunc) dialFunc {
+	return func(ctx context.Context, address string, dialer *net.Dialer, config *tls.Config) (net.Conn, error) {
+		if err := l.life.Err(); err != nil {
+			return nil, unsentError{err}
+		}
+		ctx, cancel := context.WithCancel(ctx)
+		defer cancel()
+		defer context.AfterFunc(l.life, cancel)()
+		if l.session.Load() != nil {
+			l.noteTrouble()
+		}
+		conn, err := dial(ctx, address, dialer, config)
+		if err != nil {
+			return nil, unsentError{err}
+		}
+		return ownedConn{Conn: conn, disown: context.AfterFunc(l.life, func() { _ = conn.Close() })}, nil
+	}
+}
+
+type ownedConn struct {
+	net.Conn
+	disown func() bool
+}
+
+func (c ownedConn) Close() error {
+	c.disown()
+	return c.Conn.Close()
+}

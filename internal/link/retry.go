@@ -1,0 +1,81 @@
+package link
+
+import (
+	"context"
+	"fmt"
+	"math/rand/v2"
+	"time"
+
+	"github.com/leash/leash/internal/errs"
+)
+
+// Backoff returns the pause after so many failures in a row: from 5 ms up to half a second.
+func Backoff(failures int) time.Duration {
+	ceiling := min(5*time.Millisecond<<min(failures, 7), 500*time.Millisecond)
+	return ceiling/2 + rand.N(ceiling/2) //nolint:gosec // jitter
+}
+
+// Retry repeats attempt until it succeeds, fails for good, or the deadline is too near.
+func (l *Link) Retry(ctx context.Context, deadline time.Time, attempt func() *Failure) *Failure {
+	for failures := 1; ; failures++ {
+		failure := attempt()
+		if failure == nil || !failure.Passing {
+			return failure
+		}
+		select {
+		case <-time.After(min(Backoff(failures), time.Until(deadline))):
+		case <-ctx.Done():
+			return &Failure{Err: ctx.Err()}
+		case <-l.life.Done():
+			return &Failure{Err: errs.ErrClosed}
+		}
+		if !time.Now().Before(deadline) {
+			return failure
+		}
+	}
+}
+
+// Run sends a call that is safe to run twice, and keeps trying through an outage.
+func (l *Link) Run(ctx context.Context, call Call) (Reply, error) {
+	return l.run(ctx, call, false)
+}
+
+// RunOnce is Run for a call that must not run twice. If the call may have run, its error matches ErrUnknownOutcome.
+func (l *Link) RunOnce(ctx context.Context, call Call) (Reply, error) {
+	return l.run(ctx, call, true)
+}
+
+func (l *Link) run(ctx context.Context, call Call, once bool) (reply Reply, err error) {
+	deadline := time.Now().Add(l.config.Outage)
+	failure := l.Retry(ctx, deadline, func() (failure *Failure) {
+		reply, failure = l.Try(ctx, deadline, call)
+		if once && failure != nil && failure.MayHaveRun {
+			return &Failure{Err: unknownOutcome(ctx, failure.Err)}
+		}
+		return failure
+	})
+	switch {
+	case failure != nil:
+		return Reply{}, failure.Err
+	case reply.Unacknowledged:
+		return Reply{}, errs.ErrNotReplicated
+	}
+	return reply, nil
+}
+
+// unknownOutcome does not match ErrUnavailable, which invites a retry.
+func unknownOutcome(ctx context.Context, cause error) error {
+	if ctx.Err() != nil {
+		return fmt.Errorf("%w: %w", errs.ErrUnknownOutcome, ctx.Err())
+	}
+	return fmt.Errorf("%w: %v", errs.ErrUnknownOutcome, cause) //nolint:errorlint // see above
+}
+
+// Ready connects, and keeps trying through an outage. After it, Clustered and Nodes can be trusted.
+func (l *Link) Ready(ctx context.Context) error {
+	deadline := time.Now().Add(l.config.Outage)
+	if failure := l.Retry(ctx, deadline, func() *Failure { return l.Connect(ctx, deadline) }); failure != nil {
+		return failure.Err
+	}
+	return nil
+}

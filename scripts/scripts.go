@@ -1,0 +1,43 @@
+// Package scripts embeds the Lua that Redis runs for leash: one file for each atomic step,
+// with its contract at the top. Its Go API is for this module only and may change.
+package scripts
+
+import (
+	"crypto/sha1" //nolint:gosec // Redis names a script by its SHA-1
+	"embed"
+	"encoding/hex"
+	"strings"
+)
+
+//go:embed */*.lua
+var files embed.FS
+
+// Script is a script ready to send.
+type Script struct {
+	Source string
+	SHA    string
+}
+
+// Load returns the script in the file name+".lua", such as "lock/acquire", and panics if there is none.
+func Load(name string) *Script {
+	source := expand(name)
+	sum := sha1.Sum([]byte(source)) //nolint:gosec // as above
+	return &Script{Source: source, SHA: hex.EncodeToString(sum[:])}
+}
+
+// expand replaces each line "--include x" by the file lib/x.lua. A script places that line
+// after its fast path, because Lua pays for defining a function on every run.
+func expand(name string) string {
+	text, err := files.ReadFile(name + ".lua")
+	if err != nil {
+		panic(err)
+	}
+	var source strings.Builder
+	for line := range strings.Lines(string(text)) {
+		if library, found := strings.CutPrefix(strings.TrimSpace(line), "--include "); found {
+			line = expand("lib/" + library)
+		}
+		source.WriteString(line)
+	}
+	return source.String()
+}
