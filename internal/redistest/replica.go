@@ -1,0 +1,52 @@
+package redistest
+
+import (
+	"fmt"
+	"strconv"
+)
+
+// AddReplica starts a replica with the same arguments as s, and returns it once
+// it has all of s's data and is receiving new writes.
+func (s *Server) AddReplica() *Server {
+	s.tb.Helper()
+	replica := start(s.tb, s.args, func(r *Server) []string {
+		return append(r.dataSettings(), fmt.Sprintf("replicaof %s %d", host, s.port))
+	})
+	replica.awaitLink(s)
+	// The stream of writes can start a second after the link is up. PUBLISH
+	// travels in that stream and leaves no key behind.
+	s.Do("PUBLISH", "redistest", "sync")
+	replica.awaitCatchUp(s)
+	return replica
+}
+
+func (s *Server) isMaster() bool {
+	return s.live() && s.info("replication")["role"] == "master"
+}
+
+// follows reports whether s is a replica with a working link to master.
+func (s *Server) follows(master *Server) bool {
+	if !s.live() {
+		return false
+	}
+	info := s.info("replication")
+	return info["master_port"] == strconv.Itoa(master.port) && info["master_link_status"] == "up"
+}
+
+func (s *Server) awaitLink(master *Server) {
+	s.tb.Helper()
+	Eventually(s.tb, s.Addr+" to follow "+master.Addr, func() bool { return s.follows(master) })
+}
+
+// awaitCatchUp waits until s has everything that master has written so far.
+func (s *Server) awaitCatchUp(master *Server) {
+	s.tb.Helper()
+	target := master.offset()
+	Eventually(s.tb, s.Addr+" to catch up with "+master.Addr, func() bool { return s.offset() >= target })
+}
+
+// offset returns the position in the replication stream, 0 if unknown.
+func (s *Server) offset() int64 {
+	offset, _ := strconv.ParseInt(s.info("replication")["master_repl_offset"], 10, 64)
+	return offset
+}
