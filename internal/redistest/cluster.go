@@ -4,11 +4,18 @@ import (
 	"net/url"
 	"slices"
 	"strconv"
+	"sync"
 	"testing"
 	"time"
 )
 
-const slotCount = 16384
+const (
+	slotCount = 16384
+	// voteMemory is how long a node keeps the votes of its last election. If
+	// it stands again sooner it stalls or, in Redis 8, wins with the old epoch
+	// and is deposed at once.
+	voteMemory = 4100 * time.Millisecond
+)
 
 // Cluster is a running Redis Cluster. A server counts as live unless it has
 // been killed or paused.
@@ -20,6 +27,8 @@ type Cluster struct {
 	// Both are fixed once the cluster has started.
 	ids    map[*Server]string
 	shards map[*Server]int
+
+	promoted sync.Map // *Server to the time.Time of its last promotion
 }
 
 // StartCluster runs a cluster until the test ends, and returns once every node
@@ -80,14 +89,17 @@ func (c *Cluster) MasterOf(key string) *Server {
 }
 
 // ReplicaOf returns a live replica of master, waiting for one if need be. If
-// master is live, the replica is linked to it and known to all live nodes, so
-// it is fit to take over.
+// master is live, the replica is fit to take over: linked to it, known to all
+// live nodes, and not itself promoted in the last four seconds.
 func (c *Cluster) ReplicaOf(master *Server) *Server {
 	c.tb.Helper()
 	return awaitAny(c.tb, "a replica of "+master.Addr, c.Servers, func(s *Server) bool {
 		known := func(witness *Server) bool { return viewOf(witness)[c.ids[s]].master == c.ids[master] }
 		if !master.live() {
 			return s.live() && known(s)
+		}
+		if at, ok := c.promoted.Load(s); ok && time.Since(at.(time.Time)) < voteMemory {
+			return false
 		}
 		return s.follows(master) && allLive(c.Servers, known)
 	})
@@ -117,11 +129,13 @@ func (c *Cluster) Failover(master *Server) *Server {
 // must have at least three.
 func (c *Cluster) AwaitPromotion(deadMaster *Server) *Server {
 	c.tb.Helper()
-	return awaitAny(c.tb, "a successor to "+deadMaster.Addr, c.Servers, func(s *Server) bool {
+	successor := awaitAny(c.tb, "a successor to "+deadMaster.Addr, c.Servers, func(s *Server) bool {
 		return c.shards[s] == c.shards[deadMaster] && s.isMaster() && c.agree(func(v view) bool {
 			return v.hasSlots(c.ids[s]) && !v.hasSlots(c.ids[deadMaster])
 		})
 	})
+	c.promoted.Store(successor, time.Now())
+	return successor
 }
 
 func (c *Cluster) attachReplicas(masters, replicas []*Server) {
