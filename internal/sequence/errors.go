@@ -1,0 +1,29 @@
+package sequence
+
+import (
+	"errors"
+
+	"github.com/leash/leash/internal/errs"
+)
+
+// The sentinels that package idgen exports and documents.
+var (
+	ErrConflict = errors.New("the name is defined otherwise")
+	ErrRewound  = errors.New("the counter went back")
+	ErrMissing  = errors.New("the counter does not exist")
+	ErrOverflow = errors.New("past the range of int64")
+)
+
+var (
+	errNoClient    = errs.Invalid("the handle does not come from a Client")
+	errBeyondClock = errs.Invalid("with ClockFloor an ID is a microsecond since 1970, " +
+		"and the one to start from lies beyond Redis's clock")
+	errExpiring = errs.Invalid("the key has a TTL, as a lock does, and a counter has none")
+	errForeign  = errs.Invalid("the key holds another kind of value")
+)
+
+// disowned reports whether err says that Redis no longer backs the IDs reserved earlier.
+func disowned(err error) bool {
+	return errors.Is(err, ErrRewound) || errors.Is(err, ErrMissing) || errors.Is(err, ErrConflict) ||
+		errors.Is(err, errExpiring) || errors.Is(err, errForeign)
+}

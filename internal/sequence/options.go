@@ -1,0 +1,143 @@
+package sequence
+
+import (
+	"math"
+	"time"
+
+	"github.com/leash/leash/internal/errs"
+)
+
+// The limits that package idgen documents.
+const (
+	maxIDs       = 1_000_000 // for NextN, Block and one reservation
+	maxStripes   = 256
+	maxUTCOffset = 18 * time.Hour
+
+	clockDigits     = 6 // Redis's clock counts microseconds
+	microsPerSecond = 1_000_000
+)
+
+// Setting names what an Option sets.
+type Setting uint16
+
+// The settings, one for each option of package idgen.
+const (
+	Start Setting = 1 << iota
+	Step
+	Offset
+	Stripes
+	Block
+	ClockFloor
+	MustExist
+	Digits
+	UTCOffset
+)
+
+// Option is a value and not a closure, so that a handle made per request costs little.
+type Option struct {
+	setting Setting
+	value   int64
+}
+
+// NewOption returns the Option that gives setting this value.
+func NewOption(setting Setting, value int64) Option { return Option{setting, value} }
+
+// Options collects a handle's options. The zero value has none.
+type Options struct {
+	given                                                  Setting
+	start, step, offset, stripes, block, digits, utcOffset int64
+}
+
+// Apply adds option, which overrides an earlier one of its kind.
+func (o *Options) Apply(option Option) {
+	o.given |= option.setting
+	switch option.setting {
+	case Start:
+		o.start = option.value
+	case Step:
+		o.step = option.value
+	case Offset:
+		o.offset = option.value
+	case Stripes:
+		o.stripes = option.value
+	case Block:
+		o.block = option.value
+	case Digits:
+		o.digits = option.value
+	case UTCOffset:
+		o.utcOffset = option.value
+	case ClockFloor, MustExist:
+	}
+}
+
+func (o *Options) has(settings Setting) bool { return o.given&settings != 0 }
+
+func (o *Options) valueOr(setting Setting, value, fallback int64) int64 {
+	if o.has(setting) {
+		return value
+	}
+	return fallback
+}
+
+// policy is what clients of one sequence may choose differently.
+type policy struct {
+	start     int64
+	offset    int64
+	block     int64 // 0 adapts to demand
+	mustExist bool
+}
+
+func (o *Options) forIDs() (layout, policy, error) {
+	l := layout{step: o.valueOr(Step, o.step, 1), stripes: o.valueOr(Stripes, o.stripes, 1), clock: o.has(ClockFloor)}
+	p := policy{start: o.valueOr(Start, o.start, 1), offset: o.offset, block: o.block, mustExist: o.has(MustExist)}
+	err := checkStep(l.step, p.offset)
+	switch {
+	case err != nil:
+	case o.has(Digits | UTCOffset):
+		err = errs.Invalid("Digits and UTCOffset are for order numbers")
+	case p.start < 0:
+		err = errs.Invalid("Start(%d) is negative", p.start)
+	case l.stripes < 1 || l.stripes > maxStripes:
+		err = errs.Invalid("Stripes(%d) must be from 1 to %d", l.stripes, maxStripes)
+	case o.has(Block) && (p.block < 1 || p.block > maxIDs):
+		err = errs.Invalid("Block(%d) must be from 1 to %d", p.block, maxIDs)
+	case l.step > math.MaxInt64/l.stripes:
+		err = errs.Invalid("Step(%d) times Stripes(%d) is past the range of int64", l.step, l.stripes)
+	case l.clock && l.step*l.stripes > microsPerSecond:
+		err = errs.Invalid("with ClockFloor, Step(%d) times Stripes(%d) must be at most %d", l.step, l.stripes, microsPerSecond)
+	}
+	return l, p, err
+}
+
+func (o *Options) forOrderNumbers() (layout, policy, error) {
+	zone := time.Duration(o.utcOffset)
+	l := layout{
+		step: o.valueOr(Step, o.step, 1), stripes: 1, clock: true,
+		digits: o.valueOr(Digits, o.digits, 5), zone: int64(zone / time.Second),
+	}
+	// A cache would break the order of issue between clients.
+	p := policy{offset: o.offset, block: 1}
+	err := checkStep(l.step, p.offset)
+	switch {
+	case err != nil:
+	case o.has(Start | Stripes | Block | MustExist):
+		err = errs.Invalid("Start, Stripes, Block and MustExist are not for order numbers")
+	case l.digits < 1 || l.digits > clockDigits:
+		err = errs.Invalid("Digits(%d) must be from 1 to %d", l.digits, clockDigits)
+	case zone.Abs() > maxUTCOffset || zone%time.Second != 0:
+		err = errs.Invalid("UTCOffset(%v) must be whole seconds, and at most %v either way", zone, maxUTCOffset)
+	case l.step > microsPerSecond/l.tick():
+		err = errs.Invalid("Step(%d) leaves less than one number a second with Digits(%d)", l.step, l.digits)
+	}
+	return l, p, err
+}
+
+func checkStep(step, offset int64) error {
+	if step < 1 {
+		return errs.Invalid("Step(%d) must be at least 1", step)
+	}
+	if offset < 0 || offset >= step {
+		return errs.Invalid("Offset(%d) must be at least 0 and less than the step, %d", offset, step)
+	}
+	return nil
+}

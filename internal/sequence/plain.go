@@ -1,0 +1,87 @@
+package sequence
+
+import (
+	"errors"
+	"fmt"
+	"strings"
+
+	"github.com/redis/rueidis"
+
+	"github.com/leash/leash/internal/link"
+)
+
+// A plain counter does not say whether it holds the next ID, as Redisson's does, or the last, as Spring's does.
+// Redisson's allocation key tells them apart. It lies outside the key prefix, where an ACL may deny it,
+// so a marker under the prefix can stand in for it.
+//
+// A marker is written before its counter is created, and read after the counter was seen.
+// So no script needs both keys, and a counter that is being created is never mistaken for Spring's.
+
+// redissonBlock is the block size that RIdGenerator writes for itself when it finds none.
+const redissonBlock = "5000"
+
+var errUnmarked = fmt.Errorf("%w: Redis has a plain counter that no ID generator made, "+
+	"which may hold the last ID and not the next; AdvanceTo adopts it", ErrConflict)
+
+// vouch refuses a plain counter that has no marker.
+func (t trip) vouch() *link.Failure {
+	if !t.layout.plain() || t.vouched.Load() {
+		return nil
+	}
+	found, unmarked, failure := t.survey()
+	switch {
+	case failure != nil:
+		return failure
+	case unmarked:
+		return final(errUnmarked)
+	}
+	t.vouched.Store(found.status == plain)
+	return nil
+}
+
+// survey inspects the sequence's own key, and reports whether it is a plain counter without a marker.
+func (t trip) survey() (found answer, unmarked bool, failure *link.Failure) {
+	if found, failure = t.inspect(t.keys[0]); failure != nil || found.status != plain {
+		return found, false, failure
+	}
+	for _, key := range []string{markerKey(t.keys[0]), allocationKey(t.keys[0])} {
+		reply, failure := t.try(link.Call{Args: []string{"EXISTS"}, Keys: []string{key}})
+		if failure != nil && !denied(failure) {
+			return found, false, failure
+		}
+		if count, _ := reply.AsInt64(); failure == nil && count == 1 {
+			return found, false, nil
+		}
+	}
+	return found, true, nil
+}
+
+// markPlain declares that the counter holds the next ID. It does nothing for other layouts.
+func (t trip) markPlain() *link.Failure {
+	if !t.layout.plain() {
+		return nil
+	}
+	allocation := allocationKey(t.keys[0])
+	failure := t.setIfAbsent(allocation, redissonBlock)
+	// Other clients may be confined to the prefix, even if this one is not.
+	if denied(failure) || failure == nil && !strings.HasPrefix(allocation, t.pool.config.Prefix) {
+		failure = t.setIfAbsent(markerKey(t.keys[0]), "1")
+	}
+	if failure == nil {
+		t.vouched.Store(true)
+	}
+	return failure
+}
+
+func (t trip) setIfAbsent(key, value string) *link.Failure {
+	_, failure := t.try(link.Call{Args: []string{"SET", value, "NX"}, Keys: []string{key}})
+	return failure
+}
+
+func denied(failure *link.Failure) bool { return failure != nil && refusedWith(failure.Err, "NOPERM") }
+
+// refusedWith reports whether err is an error reply that holds text.
+func refusedWith(err error, text string) bool {
+	refusal, refused := errors.AsType[*rueidis.RedisError](err)
+	return refused && strings.Contains(refusal.Error(), text)
+}

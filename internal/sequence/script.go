@@ -1,0 +1,117 @@
+package sequence
+
+import (
+	"fmt"
+	"strconv"
+	"time"
+
+	"github.com/leash/leash/internal/errs"
+	"github.com/leash/leash/internal/link"
+	"github.com/leash/leash/scripts"
+)
+
+var (
+	inspectScript      = scripts.Load("sequence/inspect")
+	advanceScript      = scripts.Load("sequence/advance")
+	reserveScript      = scripts.Load("sequence/reserve")
+	reserveClockScript = scripts.Load("sequence/reserve_clock")
+)
+
+// status is the first word of a script's reply. Each script's header explains its own.
+type status string
+
+const (
+	ok       status = "ok"
+	absent   status = "absent"
+	foreign  status = "foreign"
+	rewound  status = "rewound"
+	overflow status = "overflow"
+	future   status = "future"
+	early    status = "early"
+	behind   status = "behind"
+	plain    status = "plain"
+	defined  status = "defined"
+	expiring status = "expiring"
+)
+
+// answer is a script's reply.
+type answer struct {
+	status         status
+	values         []string
+	unacknowledged bool
+}
+
+func (a answer) text(i int) string { return a.values[i] }
+
+// position reads a number that the script has checked. One too great for a counter means that it is used up.
+func (a answer) position(i int) position {
+	n, _ := strconv.ParseUint(a.values[i], 10, 64)
+	return min(position(n), end)
+}
+
+func (a answer) number(i int) int64 {
+	n, _ := strconv.ParseInt(a.values[i], 10, 64)
+	return n
+}
+
+func (a answer) micros(i int) time.Duration { return time.Duration(a.number(i)) * time.Microsecond }
+
+func final(err error) *link.Failure { return &link.Failure{Err: err} }
+
+func (t trip) try(call link.Call) (link.Reply, *link.Failure) {
+	return t.pool.config.Link.Try(t.ctx, t.deadline, call)
+}
+
+func (t trip) run(call link.Call) (answer, *link.Failure) {
+	reply, failure := t.try(call)
+	if failure != nil {
+		return answer{}, failure
+	}
+	words, err := reply.AsStrSlice()
+	if err != nil || len(words) == 0 {
+		return answer{}, final(fmt.Errorf("%w: unexpected reply %s", errs.ErrUnavailable, reply.String()))
+	}
+	return answer{status: status(words[0]), values: words[1:], unacknowledged: reply.Unacknowledged}, nil
+}
+
+// write runs a script that changes a counter, and turns the refusals that such scripts share into failures.
+func (t trip) write(script *scripts.Script, keys []string, args ...string) (answer, *link.Failure) {
+	a, failure := t.run(link.Call{Script: script, Keys: keys, Args: append([]string{t.definition}, args...), Replicated: true})
+	switch {
+	case failure != nil:
+	case a.status == foreign:
+		if a, failure = t.inspect(keys[0]); failure == nil {
+			failure = final(t.mismatch(a))
+		}
+	case a.status == overflow:
+		failure = final(ErrOverflow)
+	case a.status == future:
+		failure = final(errBeyondClock)
+	case a.status == ok && a.unacknowledged:
+		// This leaves no mark either: a failover may rightly lose what no replica had.
+		failure = final(errs.ErrNotReplicated)
+	}
+	return a, failure
+}
+
+func (t trip) inspect(key string) (answer, *link.Failure) {
+	return t.run(link.Call{Script: inspectScript, Keys: []string{key}})
+}
+
+// mismatch explains why a key that was inspected is not this sequence's counter.
+func (s *sequence) mismatch(found answer) error {
+	const redissons = "no Step, Stripes or ClockFloor"
+	ours := s.definition
+	if ours == "" {
+		ours = redissons
+	}
+	switch {
+	case found.status == expiring:
+		return errExpiring
+	case found.status == defined && found.text(0) != s.definition:
+		return fmt.Errorf("%w: Redis has %.200q, and this call has %.200q", ErrConflict, found.text(0), ours)
+	case found.status == plain && !s.layout.plain():
+		return fmt.Errorf("%w: Redis has a plain counter, with %s, and this call has %.200q", ErrConflict, redissons, ours)
+	}
+	return errForeign
+}
