@@ -1,0 +1,110 @@
+package idgen_test
+
+import (
+	"fmt"
+	"slices"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/leash/leash"
+	"github.com/leash/leash/idgen"
+	"github.com/leash/leash/internal/redistest"
+)
+
+var awkwardNames = []string{"a", "{a}", "%7Ba%7D", "a{}b", "}{", "a{b", "a b", "订单", "a\x00b", strings.Repeat("{", 1024)}
+
+// The subtests share a Cluster because one takes seconds to start. The last one maims it.
+func TestCluster(t *testing.T) {
+	cluster := redistest.StartCluster(t, 3, 0)
+	url := cluster.URL()
+	flush := func() {
+		for _, master := range cluster.Servers {
+			master.Do("FLUSHALL")
+		}
+	}
+	t.Run("million IDs", func(t *testing.T) { millionIDsNeverRepeat(t, url) })
+	t.Run("fifty clients", func(t *testing.T) { fiftyClientsOpenTogether(t, url) })
+	t.Run("racing definitions", func(t *testing.T) { oneRacingDefinitionWins(t, url) })
+	t.Run("flush", func(t *testing.T) { surviveLoss(t, url, func() {}, flush) })
+
+	t.Run("any name has a stripe on each master", func(t *testing.T) {
+		flush()
+		client := open(t, url)
+		for i, name := range awkwardNames {
+			ids := draw(t, client.GetIDGenerator(name, idgen.Stripes(3), idgen.Block(1)), 3)
+			wantEqual(t, fmt.Sprint(slices.Sorted(slices.Values(ids))), "[1 2 3]")
+			for _, master := range cluster.Servers {
+				wantEqual(t, len(master.Keys()), i+1)
+			}
+		}
+	})
+
+	t.Run("any name is a plain counter", func(t *testing.T) {
+		flush()
+		for _, name := range awkwardNames {
+			for want := range int64(2) {
+				wantEqual(t, next(t, open(t, url, leash.WithKeyPrefix("app:")).GetIDGenerator(name, idgen.Block(1))), want+1)
+			}
+		}
+	})
+
+	t.Run("slot migration", func(t *testing.T) { drawWhileMigrating(t, cluster) })
+	t.Run("master down", func(t *testing.T) { skipAMasterThatIsDown(t, cluster) })
+}
+
+func drawWhileMigrating(t *testing.T, cluster *redistest.Cluster) {
+	source := cluster.MasterOf("{m}")
+	target := cluster.Servers[(slices.Index(cluster.Servers, source)+1)%3]
+	client := open(t, cluster.URL(), leash.WithOutageTimeout(time.Second))
+	var all []int64
+	use := func(stage string) {
+		all = append(all, next(t, client.GetIDGenerator("{m}old", idgen.Block(1))))
+		wantEqual(t, next(t, client.GetIDGenerator("{m}plain"+stage)), 1)
+		wantEqual(t, next(t, client.GetIDGenerator("{m}stepped"+stage, idgen.Step(2))), 2)
+		next(t, client.GetOrderNumbers("{m}orders"))
+	}
+	use("before")
+	source.Do("SET", "{m}spring", "41")
+	adopter := client.GetIDGenerator("{m}spring", idgen.Step(2))
+
+	migration := cluster.BeginMigration("{m}", target)
+	use("begun")
+	wantErr(t, adopter.AdvanceTo(t.Context(), 1), leash.ErrUnavailable) // the one step with two keys
+	migration.MoveKeys()
+	use("moved")
+	migration.Finish()
+	use("finished")
+	wantEqual(t, fmt.Sprint(all), "[1 2 3 4]")
+	wantErr(t, adopter.AdvanceTo(t.Context(), 1), nil)
+	wantEqual(t, next(t, adopter), 42)
+}
+
+func skipAMasterThatIsDown(t *testing.T, cluster *redistest.Cluster) {
+	// A call that waited for the master would never return.
+	connect := func() *idgen.Generator {
+		client := open(t, cluster.URL(), leash.WithOutageTimeout(time.Hour))
+		wantErr(t, client.Ping(t.Context()), nil)
+		return client.GetIDGenerator("down", idgen.Stripes(3), idgen.Block(1))
+	}
+	ids, newcomer := connect(), connect()
+	all := draw(t, ids, 1)
+	master := cluster.MasterOf("down") // has stripe 0, and the definition
+	for _, fault := range []struct{ begin, end func() }{
+		{master.Pause, master.Resume},
+		{func() { master.Do("SAVE"); master.Kill() }, master.Restart},
+	} {
+		fault.begin()
+		without := append(draw(t, ids, 30), draw(t, newcomer, 30)...)
+		wantEqual(t, slices.ContainsFunc(without, func(id int64) bool { return id%3 == 0 }), false)
+		all = append(all, without...)
+		fault.end()
+		for _, from := range []*idgen.Generator{ids, newcomer} {
+			redistest.Eventually(t, "the stripe to be used again", func() bool {
+				all = append(all, next(t, from))
+				return all[len(all)-1]%3 == 0
+			})
+		}
+	}
+	wantUnique(t, all)
+}

@@ -1,0 +1,93 @@
+package idgen_test
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"time"
+
+	"github.com/alicebob/miniredis/v2"
+
+	"github.com/leash/leash"
+	"github.com/leash/leash/idgen"
+)
+
+// start stands in for a Redis server and leash.Open("redis://localhost:6379").
+func start() (client *leash.Client, server *miniredis.Miniredis, stop func()) {
+	server, err := miniredis.Run()
+	if err != nil {
+		panic(err)
+	}
+	if client, err = leash.Open("redis://" + server.Addr()); err != nil {
+		panic(err)
+	}
+	return client, server, func() { _ = client.Close(); server.Close() }
+}
+
+// Each region has its own Redis, the same step and an offset of its own.
+func ExampleStep() {
+	client, _, stop := start()
+	defer stop()
+
+	ids := client.GetIDGenerator("orders", idgen.Start(1000), idgen.Step(10), idgen.Offset(3))
+	fmt.Println(ids.NextN(context.Background(), 3))
+	// Output: [1003 1013 1023] <nil>
+}
+
+func ExampleGenerator_AdvanceTo_afterDataLoss() {
+	client, server, stop := start()
+	defer stop()
+	ctx := context.Background()
+
+	ids := client.GetIDGenerator("invoices", idgen.Block(1))
+	fmt.Println(ids.Next(ctx))
+
+	server.FlushAll()
+	if _, err := ids.Next(ctx); errors.Is(err, idgen.ErrRewound) {
+		const highestInDatabase = 1
+		fmt.Println("advance:", ids.AdvanceTo(ctx, highestInDatabase+1))
+	}
+	fmt.Println(ids.Next(ctx))
+	// Output:
+	// 1 <nil>
+	// advance: <nil>
+	// 2 <nil>
+}
+
+func ExampleGenerator_AdvanceTo_fromSpring() {
+	client, server, stop := start()
+	defer stop()
+	ctx := context.Background()
+	_ = server.Set("orders", "41") // the last ID that RedisAtomicLong handed out
+
+	ids := client.GetIDGenerator("orders")
+	fmt.Println("advance:", ids.AdvanceTo(ctx, 1))
+	fmt.Println(ids.Next(ctx))
+	// Output:
+	// advance: <nil>
+	// 42 <nil>
+}
+
+func ExampleOrderNumbers() {
+	client, _, stop := start()
+	defer stop()
+
+	orders := client.GetOrderNumbers("orders", idgen.UTCOffset(8*time.Hour))
+	first, _ := orders.Next(context.Background()) // such as 20261225163000-00042
+	second, err := orders.Next(context.Background())
+	fmt.Println(len(first), first < second, err)
+	// Output: 20 true <nil>
+}
+
+func ExampleAtomicLong() {
+	client, _, stop := start()
+	defer stop()
+	ctx := context.Background()
+
+	visits := client.GetAtomicLong("visits")
+	fmt.Println(visits.AddAndGet(ctx, 5))
+	fmt.Println(visits.CompareAndSet(ctx, 5, 0))
+	// Output:
+	// 5 <nil>
+	// true <nil>
+}
