@@ -3,6 +3,7 @@
 package keys
 
 import (
+	"strconv"
 	"strings"
 
 	"github.com/leash/leash/internal/errs"
@@ -24,6 +25,11 @@ func Check(name string) error {
 
 // Queue names the sorted set of those who wait for key.
 func Queue(key string) string { return InSlot(key+":leash:queue:", Slot(key)) }
+
+// ImportQueue names the sorted set of the importers who wait to join key, so many services away from its first holder.
+func ImportQueue(key string, depth int) string {
+	return InSlot(key+":leash:queue:"+strconv.Itoa(depth)+":", Slot(key))
+}
 
 // Leases names the sorted set that holds a deadline for each reader or importer of key.
 func Leases(key string) string { return InSlot(key+":leash:leases:", Slot(key)) }
@@ -57,6 +63,9 @@ func ReadWriteChannel(key string) string { return redissonPrefixed("redisson_rwl
 
 // LatchChannel names the channel on which RCountDownLatch announces its opening.
 func LatchChannel(key string) string { return "redisson_countdownlatch__channel__{" + key + "}" }
+
+// OwnLatchChannel repeats LatchChannel under the key prefix, for ACLs that allow nothing else.
+func OwnLatchChannel(key string) string { return key + ":leash:open" }
 
 func redissonPrefixed(word, key string) string {
 	if strings.Contains(key, "{") {

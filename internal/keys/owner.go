@@ -1,20 +1,27 @@
 package keys
 
 import (
-	"strings"
+	"regexp"
 )
-
-const uuidLength = 36
 
 // OwnerPrefix, followed by a serial number, makes an owner: "<client UUID>:<label>#<serial>".
 // The serial comes last so that no label can make an owner end in ":write", and the "#" tells it from Java's.
 func OwnerPrefix(clientID, label string) string { return clientID + ":" + label + "#" }
 
+var ownerPattern = regexp.MustCompile(`(?s)^[0-9a-f-]{36}:(.*)#([0-9]+(?:\.[0-9]+)?)(?::write)?$`)
+
 // Label returns the label in an owner, or "" if leash did not make it.
 func Label(owner string) string {
-	end := strings.LastIndexByte(owner, '#')
-	if end <= uuidLength || owner[uuidLength] != ':' {
-		return ""
+	if parts := ownerPattern.FindStringSubmatch(owner); parts != nil {
+		return parts[1]
 	}
-	return owner[uuidLength+1 : end]
+	return ""
+}
+
+// Serial returns the serial number in an owner, and whether leash made the owner.
+func Serial(owner string) (string, bool) {
+	if parts := ownerPattern.FindStringSubmatch(owner); parts != nil {
+		return parts[2], true
+	}
+	return "", false
 }

@@ -42,7 +42,8 @@ var passingReply = regexp.MustCompile(
 	`\b(LOADING|BUSY|MISCONF|READONLY|OOM|CLUSTERDOWN|TRYAGAIN|MASTERDOWN|NOREPLICAS|MOVED|ASK|UNBLOCKED)\b` +
 		`|max number of clients|non local key|cluster is down|read only replica`)
 
-func passing(err error) bool {
+// Passing reports whether an error from rueidis may go away by itself.
+func Passing(err error) bool {
 	if reply, ok := errors.AsType[*rueidis.RedisError](err); ok {
 		return passingReply.MatchString(reply.Error())
 	}
@@ -56,7 +57,9 @@ func passing(err error) bool {
 func (l *Link) classify(ctx context.Context, err error) *Failure {
 	_, unsent := errors.AsType[unsentError](err)
 	_, refused := errors.AsType[*rueidis.RedisError](err)
-	f := &Failure{MayHaveRun: !unsent && !refused && !errors.Is(err, rueidis.ErrNoSlot)}
+	// While a slot migrates, Redis stops a script that touches a key which it has just deleted.
+	interrupted := refused && strings.Contains(err.Error(), "non local key")
+	f := &Failure{MayHaveRun: interrupted || !unsent && !refused && !errors.Is(err, rueidis.ErrNoSlot)}
 	switch {
 	case ctx.Err() != nil:
 		f.Err = ctx.Err()
@@ -70,7 +73,7 @@ func (l *Link) classify(ctx context.Context, err error) *Failure {
 		// The context that ended is ours or, in a shared dial, another caller's: its error must not match.
 		f.Err, f.Passing = fmt.Errorf("%w: no answer in time", errs.ErrUnavailable), true
 	default:
-		f.Err, f.Passing = fmt.Errorf("%w: %w", errs.ErrUnavailable, err), passing(err)
+		f.Err, f.Passing = fmt.Errorf("%w: %w", errs.ErrUnavailable, err), Passing(err)
 	}
 	return f
 }

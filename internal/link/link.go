@@ -69,6 +69,14 @@ func (l *Link) Clustered() bool {
 	return s != nil && s.clustered
 }
 
+// ShardedFlag is the argument that tells a script to publish to the shard as well, where Java listens on a Cluster.
+func (l *Link) ShardedFlag() string {
+	if l.Clustered() {
+		return "sharded"
+	}
+	return ""
+}
+
 // Nodes returns a client for the master, or for each node of a Cluster, replicas included, by address.
 // It is empty until the Link has connected.
 func (l *Link) Nodes() map[string]rueidis.Client {
@@ -140,7 +148,7 @@ func (l *Link) open() (*session, error) {
 		return &session{client: client, clustered: client.Mode() == rueidis.ClientModeCluster}, nil
 	case options.Sentinel.MasterSet != "" && errors.Is(err, rueidis.Nil):
 		return nil, errs.Invalid("the Sentinels know no master named %q", options.Sentinel.MasterSet)
-	case options.Sentinel.MasterSet == "" && strings.Contains(strings.ToLower(err.Error()), "cluster") && !passing(err):
+	case options.Sentinel.MasterSet == "" && strings.Contains(strings.ToLower(err.Error()), "cluster") && !Passing(err):
 		return nil, errs.Invalid("several addresses must be a Cluster, or Sentinels with ?master_set=NAME: %v", err)
 	}
 	return nil, err
@@ -165,7 +173,7 @@ func (l *Link) openLone(options rueidis.ClientOption) (*session, error) {
 	hello, _ := reply.AsMap() // what refuses HELLO is a proxy, and behaves as one server
 	mode := hello["mode"]
 	switch name, _ := mode.ToString(); {
-	case reply.Error() != nil && passing(reply.Error()):
+	case reply.Error() != nil && Passing(reply.Error()):
 		err = reply.Error()
 	case name == "sentinel":
 		err = errs.Invalid("%s is a Sentinel: add ?master_set=NAME to the URL", options.InitAddress[0])

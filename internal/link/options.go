@@ -9,7 +9,20 @@ import (
 	"time"
 
 	"github.com/redis/rueidis"
+
+	"github.com/leash/leash/internal/errs"
 )
+
+// Check refuses the options that rueidis would refuse on every attempt to connect.
+func Check(o rueidis.ClientOption) error {
+	switch {
+	case len(o.InitAddress) == 0:
+		return errs.Invalid("InitAddress is empty")
+	case o.Sentinel.TopologyRefreshInterval < 0, o.ClusterOption.ShardsRefreshInterval < 0:
+		return errs.Invalid("a refresh interval is negative")
+	}
+	return nil
+}
 
 // safeOptions overrides the settings that would break a promise, and fills in leash's defaults.
 func (l *Link) safeOptions() rueidis.ClientOption {
