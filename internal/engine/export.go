@@ -1,0 +1,113 @@
+package engine
+
+import (
+	"context"
+	"encoding/base64"
+	"encoding/binary"
+	"fmt"
+	"hash/crc32"
+	"strconv"
+	"strings"
+
+	"github.com/leash/leash/internal/errs"
+	"github.com/leash/leash/internal/keys"
+)
+
+const (
+	exportVersion = "leash1."
+	// longestExport is above what the longest prefix, name and label make.
+	longestExport = 4096
+)
+
+// ticket is an imported right to join a hold.
+type ticket struct {
+	key   string
+	owner string
+	token int64
+	depth int // how many imports lie between the first holder and the owner
+}
+
+// Export returns the string by which another service can re-enter the named hold in ctx.
+func Export(ctx context.Context, name string) (string, error) {
+	h := holdNamed(ctx, name)
+	if h == nil {
+		return "", errs.Wrap("export", name, fmt.Errorf("%w: %w by this context", errs.ErrInvalid, errs.ErrNotHeld))
+	}
+	if h.kind.Layout != LayoutLock {
+		return "", errs.Wrap("export", name, errs.Invalid("only a hold of GetLock can be exported"))
+	}
+	h.engine.mu.Lock()
+	defer h.engine.mu.Unlock()
+	if err := h.standing(); err != nil {
+		return "", errs.Wrap("export", name, err)
+	}
+	h.grant.exported = true
+	return ticket{key: h.key, owner: h.grant.owner, token: h.grant.token}.encode(), nil
+}
+
+// Import returns a context through which this client can join the exported hold. It does no I/O.
+func (e *Engine) Import(ctx context.Context, exported string) (context.Context, error) {
+	if exported == "" {
+		return ctx, nil
+	}
+	t, err := decodeTicket(exported)
+	if err == nil && !strings.HasPrefix(t.key, e.config.Prefix) {
+		err = errs.Invalid("the exported lock lies outside this client's key prefix")
+	}
+	if err != nil {
+		return ctx, fmt.Errorf("leash: import: %w", err)
+	}
+	return context.WithValue(ctx, claimsKey{}, &claim{engine: e, key: t.key, ticket: &t, outer: claimsOf(ctx)}), nil
+}
+
+func (r request) join(ctx context.Context, t *ticket) (*Hold, error) {
+	switch {
+	case r.kind.Joining == nil:
+		return nil, errs.Invalid("the context has imported this name as a lock")
+	case r.options.Fencing != Unfenced && t.token == 0:
+		return nil, errs.Invalid("a fenced lock cannot nest in an unfenced hold")
+	}
+	r.kind = r.kind.Joining
+	return r.acquire(ctx, t)
+}
+
+// encode gives the token, the key's length, the key, the owner and a checksum. docs/format.md has the details.
+func (t ticket) encode() string {
+	raw := binary.BigEndian.AppendUint64(nil, uint64(t.token))   //nolint:gosec // a token is positive
+	raw = binary.BigEndian.AppendUint16(raw, uint16(len(t.key))) //nolint:gosec // prefix and name are bounded
+	raw = append(raw, t.key+t.owner...)
+	raw = binary.BigEndian.AppendUint32(raw, crc32.ChecksumIEEE(raw))
+	return exportVersion + base64.RawURLEncoding.EncodeToString(raw)
+}
+
+// decodeTicket never quotes its input, which is a capability.
+func decodeTicket(exported string) (ticket, error) {
+	if len(exported) > longestExport {
+		return ticket{}, errs.Invalid("the export string has %d bytes, and the limit is %d", len(exported), longestExport)
+	}
+	text, found := strings.CutPrefix(exported, exportVersion)
+	if !found {
+		return ticket{}, errs.Invalid("the export string does not start with %q", exportVersion)
+	}
+	damaged := errs.Invalid("the export string is truncated or damaged")
+	const head, tail = 8 + 2, 4
+	raw, err := base64.RawURLEncoding.Strict().DecodeString(text)
+	if err != nil || len(raw) < head+tail {
+		return ticket{}, damaged
+	}
+	body, sum := raw[:len(raw)-tail], raw[len(raw)-tail:]
+	keyEnd := head + int(binary.BigEndian.Uint16(body[8:]))
+	if crc32.ChecksumIEEE(body) != binary.BigEndian.Uint32(sum) || keyEnd == head || keyEnd > len(body) {
+		return ticket{}, damaged
+	}
+	t := ticket{key: string(body[head:keyEnd]), owner: string(body[keyEnd:])}
+	t.token = int64(binary.BigEndian.Uint64(body)) //nolint:gosec // checked below
+	serial, made := keys.Serial(t.owner)
+	if _, depth, imported := strings.Cut(serial, "."); imported {
+		t.depth, err = strconv.Atoi(depth)
+	}
+	if !made || err != nil || t.token < 0 || t.depth < 0 || t.depth > 1<<20 {
+		return ticket{}, damaged
+	}
+	return t, nil
+}

@@ -1,0 +1,158 @@
+package engine
+
+import (
+	"context"
+	"fmt"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/leash/leash/internal/errs"
+	"github.com/leash/leash/internal/keys"
+	"github.com/leash/leash/internal/link"
+	"github.com/leash/leash/scripts"
+	"github.com/leash/leash/watchdog"
+)
+
+var (
+	inspectScript = scripts.Load("admin/inspect")
+	forceScript   = scripts.Load("admin/force")
+)
+
+// The layouts that admin/inspect.lua tells apart.
+const (
+	LayoutNone      = "none"
+	LayoutOther     = "other"
+	LayoutLock      = "lock"
+	LayoutReadWrite = "read-write lock"
+	LayoutMutex     = "mutex"
+	LayoutSemaphore = "semaphore"
+)
+
+// State is what Redis holds for a name.
+type State struct {
+	Layout  string
+	TTL     time.Duration // 0 if the key is absent or never expires
+	Permits int           // of a semaphore
+	Holders []Holder      // by owner
+}
+
+// Holder has the fields of mutex.Holder.
+type Holder = struct {
+	Owner string
+	Label string
+	Count int
+}
+
+// Locked reports whether a newcomer would find no room.
+func (s State) Locked() bool { return len(s.Holders) >= max(s.Permits, 1) }
+
+// Holders returns the holders under their public type.
+func Holders[H ~Holder](s State) []H {
+	var holders []H
+	for _, h := range s.Holders {
+		holders = append(holders, H(h))
+	}
+	return holders
+}
+
+// Status returns the state, and refuses a key that is not of the kind's layout.
+func (t *Target) Status(ctx context.Context, kind *Kind) (State, error) {
+	err := t.options.check(kind)
+	var s State
+	if err == nil {
+		s, err = Inspect(ctx, t.engine.link, t.key)
+	}
+	if err == nil && s.Layout != LayoutNone && s.Layout != kind.Layout {
+		s, err = State{}, errs.Invalid("the key holds something other than a %s", kind.Layout)
+	}
+	return s, errs.Wrap("status", t.name, err)
+}
+
+// Inspect returns the state of any key.
+func Inspect(ctx context.Context, l *link.Link, key string) (State, error) {
+	reply, err := l.Run(ctx, link.Call{Script: inspectScript, Keys: []string{key}})
+	if err != nil {
+		return State{}, err
+	}
+	parts, _ := reply.ToArray()
+	if len(parts) < 3 {
+		return State{}, fmt.Errorf("%w: unexpected reply %s", errs.ErrUnavailable, reply.String())
+	}
+	layout, _ := parts[0].ToString()
+	ttl, _ := parts[1].AsInt64()
+	permits, _ := parts[2].AsInt64()
+	s := State{Layout: layout, Permits: int(permits)}
+	s.TTL = time.Duration(min(max(ttl, 0), LongestLease.Milliseconds())) * time.Millisecond
+	for pair := range slices.Chunk(parts[3:], 2) {
+		owner, _ := pair[0].ToString()
+		count, _ := pair[1].AsInt64()
+		s.Holders = append(s.Holders, Holder{Owner: owner, Label: keys.Label(owner), Count: int(count)})
+	}
+	slices.SortFunc(s.Holders, func(a, b Holder) int { return strings.Compare(a.Owner, b.Owner) })
+	return s, nil
+}
+
+// ForceUnlock deletes the lock, and ends this client's holds of it at once.
+func (t *Target) ForceUnlock(ctx context.Context, kind *Kind) (bool, error) {
+	if err := t.options.check(kind); err != nil {
+		return false, errs.Wrap("force unlock", t.name, err)
+	}
+	e, sent := t.engine, time.Now()
+	freed, err := Force(ctx, e.link, e.config.Prefix, t.key, State{Layout: kind.Layout})
+	if freed {
+		t.noteFreed(sent)
+	}
+	return freed, errs.Wrap("force unlock", t.name, err)
+}
+
+// Revoke is ForceUnlock for a test server, which deletes the key by its own means.
+func (t *Target) Revoke(deleteKey func(key string)) {
+	before := time.Now()
+	deleteKey(t.key)
+	t.noteFreed(before)
+}
+
+func (t *Target) noteFreed(after time.Time) {
+	t.engine.mu.Lock()
+	defer t.engine.mu.Unlock()
+	if l := t.engine.lanes[t.key]; l != nil {
+		l.loseOlderThan(after)
+	}
+}
+
+// loseOlderThan follows proof that the key was free at some moment after the given one.
+func (l *lane) loseOlderThan(moment time.Time) {
+	for _, g := range slices.Clone(l.grants) {
+		if g.confirmed.Before(moment) {
+			g.lose(lostBecause(watchdog.ErrGone))
+		}
+	}
+}
+
+// Force deletes a key of the expected layout. If holders are given, it does so only while there are no others.
+func Force(ctx context.Context, l *link.Link, prefix, key string, expected State) (bool, error) {
+	if err := l.Ready(ctx); err != nil {
+		return false, err
+	}
+	channel := ""
+	switch expected.Layout {
+	case LayoutLock:
+		channel = keys.LockChannel(key)
+	case LayoutReadWrite:
+		channel = keys.ReadWriteChannel(key)
+	}
+	args := []string{expected.Layout, keys.WakePrefix(prefix), channel, l.ShardedFlag()}
+	for _, h := range expected.Holders {
+		args = append(args, h.Owner)
+	}
+	reply, err := l.RunOnce(ctx, link.Call{Script: forceScript, Keys: []string{key, keys.Queue(key)}, Args: args})
+	if err != nil {
+		return false, err
+	}
+	outcome, _ := reply.AsInt64()
+	if outcome < 0 {
+		return false, errs.Invalid("the key holds something other than a %s", expected.Layout)
+	}
+	return outcome == 1, nil
+}

@@ -1,0 +1,94 @@
+package engine
+
+import (
+	"context"
+	"strconv"
+	"time"
+
+	"github.com/leash/leash/internal/keys"
+	"github.com/leash/leash/internal/link"
+	"github.com/leash/leash/watchdog"
+)
+
+// cleanUpFor bounds how long a release is repeated in the background. What it misses expires.
+const cleanUpFor = 30 * time.Second
+
+// identity is how Redis knows one acquisition, as a waiter and then as a holder.
+type identity struct {
+	*Target
+	kind  *Kind
+	owner string
+	keys  []string // the lock, its queue, and the side keys of its kind
+}
+
+func (r request) newIdentity(t *ticket) identity {
+	id := identity{Target: r.Target, kind: r.kind}
+	suffix := r.kind.OwnerSuffix
+	switch {
+	case t != nil:
+		suffix = "." + strconv.Itoa(t.depth+1)
+		id.keys = []string{r.key, keys.ImportQueue(r.key, t.depth+1), keys.Leases(r.key), keys.Queue(r.key)}
+	case r.kind.KeepsLeases:
+		id.keys = []string{r.key, keys.Queue(r.key), keys.Leases(r.key)}
+	default:
+		id.keys = []string{r.key, keys.Queue(r.key)}
+	}
+	id.owner = r.engine.newOwner(suffix)
+	return id
+}
+
+// erase removes the owner from the lock and from its queue. It reports whether the owner held the lock,
+// and whether an attempt without an answer may have released it already.
+func (id *identity) erase(deadline time.Time) (held, repeated bool, failure *link.Failure) {
+	l, ctx := id.engine.link, context.Background()
+	args := []string{id.owner, id.engine.wakePrefix, "", l.ShardedFlag()}
+	if id.kind.Channel != nil {
+		args[2] = id.kind.Channel(id.key)
+	}
+	failure = l.Retry(ctx, deadline, func() *link.Failure {
+		call := link.Call{Script: id.kind.Release, Keys: id.keys, Args: args}
+		reply, failure := l.Try(ctx, deadline, call)
+		if failure != nil && failure.Migrating() {
+			call.Keys = call.Keys[:1] // the side keys can wait: all their entries expire
+			reply, failure = l.Try(ctx, deadline, call)
+		}
+		if failure != nil {
+			repeated = repeated || failure.MayHaveRun
+			return failure
+		}
+		held, _ = reply.AsBool()
+		return nil
+	})
+	return held, repeated, failure
+}
+
+// discard erases the owner when nobody waits for the outcome.
+func (id *identity) discard() {
+	_, _, _ = id.erase(time.Now().Add(cleanUpFor))
+}
+
+// release frees the lock after the last Unlock.
+func (g *grant) release() error {
+	e, expiry := g.engine, g.lease.Deadline()
+	held, repeated, failure := g.erase(g.patience(expiry))
+
+	e.mu.Lock()
+	defer e.mu.Unlock()
+	defer g.lane.removeGrant(g)
+	switch {
+	case failure != nil:
+		if failure.Passing {
+			e.spawn(g.discard)
+		}
+		return failure.Err
+	case held, repeated && time.Now().Before(expiry):
+		return nil
+	}
+	return lostBecause(watchdog.ErrGone)
+}
+
+// patience returns when Unlock gives up: there is no point in trying for long after the lease has ended.
+func (g *grant) patience(expiry time.Time) time.Time {
+	now := time.Now()
+	return now.Add(min(g.engine.link.Outage(), max(expiry.Sub(now), time.Second)))
+}

@@ -1,0 +1,61 @@
+package mutex
+
+import (
+	"context"
+	"time"
+
+	"github.com/leash/leash/internal/engine"
+)
+
+// Locker is what every kind of lock offers. It will not grow.
+type Locker interface {
+	// Lock waits until it holds the lock, ctx ends, or MaxWait passes. If it fails, it leaves nothing behind.
+	Lock(ctx context.Context) (*Hold, error)
+	// TryLock never waits for a holder: it returns ErrNotAcquired instead. It does keep trying through an outage.
+	TryLock(ctx context.Context) (*Hold, error)
+	// Do locks, runs work with the hold's context, and unlocks, even if work panics.
+	// It returns work's error, or ErrLostAfterSuccess if work returned nil but the lock was lost meanwhile.
+	Do(ctx context.Context, work func(context.Context) error) error
+}
+
+// Hold is one acquisition of a lock. Its methods may be called from any goroutine.
+//
+// The hold travels in its context. A call that is given the context of a lock's innermost hold
+// re-enters that lock, and any other call competes for it. So goroutines that share one hold's
+// context, and each lock again, take turns.
+type Hold engine.Hold
+
+// Context returns the context to pass to the guarded work. It ends when the lock is lost, with
+// ErrLost or ErrClosed as its [context.Cause]; on Unlock; and with the context given to Lock.
+// The last of these does not release the lock or stop its renewal, as the work may still be running.
+func (h *Hold) Context() context.Context { return (*engine.Hold)(h).Context() }
+
+// Lost returns a channel that closes when the lock is lost or its client is closed, and for no other reason.
+func (h *Hold) Lost() <-chan struct{} { return (*engine.Hold)(h).Lost() }
+
+// Unlock ends the hold. Nested holds may be unlocked in any order, and the last one frees the lock.
+// It takes no context, so that a cancelled one cannot leave the lock behind.
+//
+// It returns ErrLost if the lock was lost, ErrClosed if the client was closed, and ErrNotHeld on a second call.
+// After ErrUnavailable the hold has ended all the same: the release is retried in the background, or the lease runs out.
+func (h *Hold) Unlock() error { return (*engine.Hold)(h).Unlock() }
+
+// Status is a snapshot of a lock in Redis.
+type Status struct {
+	// Locked is true if the lock is held. For a semaphore it means that no permit is free.
+	Locked bool
+	// TTL is the time until the key expires, unless it is renewed.
+	TTL time.Duration
+	// Holders are sorted by owner.
+	Holders []Holder
+}
+
+// Holder is one owner of a lock.
+type Holder struct {
+	// Owner identifies the grant in Redis.
+	Owner string
+	// Label is the holder's WithLabel. It is empty if the holder is not a leash client.
+	Label string
+	// Count is the depth of nesting.
+	Count int
+}

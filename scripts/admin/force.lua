@@ -1,0 +1,29 @@
+-- Deletes a lock of any layout, whoever holds it, and wakes whoever is next.
+-- KEYS: lock, [queue]
+-- ARGV: expected layout, prefix of the wake channels, Java's channel or "", "sharded" or "", [the only owners to evict...]
+-- Reply: 1 if deleted; 0 if it was free or has other owners; -1 if the key has another layout
+-- NOT safe to run twice: it would evict the next owner.
+--include describe
+--include wake
+--include announce
+local layout, _, permits, holders = describe()
+if layout == 'none' then return 0 end
+if layout ~= ARGV[1] then return -1 end
+
+if ARGV[5] then
+  local expected = {}
+  for i = 5, #ARGV do expected[ARGV[i]] = true end
+  for i = 1, #holders, 2 do
+    if not expected[holders[i]] then return 0 end
+  end
+end
+
+redis.call('del', KEYS[1])
+if layout == 'read-write lock' then
+  announce('1')
+  wakeFirst(KEYS[2], -1)
+else
+  if layout == 'lock' then announce('0') end
+  wakeFirst(KEYS[2], math.max(permits, 1))
+end
+return #holders > 0 and 1 or 0

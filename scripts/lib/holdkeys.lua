@@ -1,0 +1,14 @@
+-- Java takes a reader for alive while it has a hold key, of which there is one for each count.
+-- They lie outside the key prefix, and leash keeps deadlines of its own, so an ACL may deny them: hence pcall.
+local function holdKey(lock, reader, i)
+  local base = string.find(lock, '{', 1, true) and lock or '{' .. lock .. '}'
+  return base .. ':' .. reader .. ':rwlock_timeout:' .. i
+end
+
+local function setHoldKeys(lock, reader, from, to, ms)
+  for i = from, to do redis.pcall('set', holdKey(lock, reader, i), '1', 'px', ms) end
+end
+
+local function deleteHoldKeys(lock, reader, from, to)
+  for i = from, to do redis.pcall('del', holdKey(lock, reader, i)) end
+end

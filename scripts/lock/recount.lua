@@ -1,0 +1,12 @@
+-- Sets an owner's count, if it still holds the lock.
+-- KEYS: lock
+-- ARGV: owner, count
+-- Reply: 1, or 0 if the owner is gone
+-- Safe to run twice, and when memory is full.
+local lock = KEYS[1]
+
+if redis.pcall('hexists', lock, ARGV[1]) ~= 1 then return 0 end
+--include extend
+extend(lock, 1) -- a full server lets a script write on once it has written
+redis.call('hset', lock, ARGV[1], ARGV[2])
+return 1

@@ -1,0 +1,23 @@
+-- Takes a mutex if it is free and no live waiter is ahead.
+-- KEYS: mutex, [queue, [fencing counter]]
+-- ARGV: owner, lease in ms, ms that a place in the queue lasts or 0, source of tokens or ""
+-- Reply: the token, or 0 if unfenced; else {"busy" | "kind", ms until the obstacle expires or -1}
+-- Safe to run twice: the owner finds its own value.
+local mutex, owner = KEYS[1], ARGV[1]
+
+if redis.call('exists', mutex, KEYS[2] or mutex) > 0 and redis.call('get', mutex) ~= owner then
+  local ttl = redis.call('pttl', mutex)
+  if ttl == -1 then return {'kind', -1} end
+  --include queue
+  local first = isFirst()
+  if ttl ~= -2 then return refuse('busy', ttl) end
+  if not first then return refuse('busy') end
+  leave(owner)
+end
+
+local token = 0
+if KEYS[3] then
+  --include fence
+end
+redis.call('set', mutex, owner, 'px', ARGV[2])
+return token
