@@ -1,0 +1,90 @@
+// Package latch lets callers in any process wait until a count reaches zero.
+//
+// The count has no lease: if a worker dies before it counts down, waiters wait until their contexts end.
+// Use a new name for each round, because a waiter misses a zero that is replaced before it looks.
+package latch
+
+import (
+	"context"
+	"strconv"
+
+	"github.com/leash/leash/internal/engine"
+	"github.com/leash/leash/internal/errs"
+	"github.com/leash/leash/internal/keys"
+	"github.com/leash/leash/internal/link"
+	"github.com/leash/leash/scripts"
+)
+
+var (
+	kind            = &engine.Kind{Name: "latch", Sharing: engine.Shared}
+	setScript       = scripts.Load("latch/set")
+	countDownScript = scripts.Load("latch/count_down")
+	countScript     = scripts.Load("latch/count")
+	closedScript    = scripts.Load("latch/closed")
+)
+
+// Latch is a count, which Redisson's RCountDownLatch can share. An absent count is zero.
+// Get one from Client.GetCountDownLatch. It is safe for concurrent use.
+type Latch engine.Target
+
+func (l *Latch) target() *engine.Target { return (*engine.Target)(l) }
+
+// TrySetCount sets the count, which must be positive, and reports false if the latch already has one.
+// It is sent once, so it may return ErrUnknownOutcome.
+func (l *Latch) TrySetCount(ctx context.Context, count int64) (bool, error) {
+	if count < 1 {
+		_, name, _, _ := l.target().Resolve()
+		return false, errs.Wrap("set latch", name, errs.Invalid("the count must be positive, not %d", count))
+	}
+	return l.change(ctx, "set latch", setScript, strconv.FormatInt(count, 10))
+}
+
+// CountDown lowers the count by one, unless it is zero. It is sent once, so it may return ErrUnknownOutcome.
+func (l *Latch) CountDown(ctx context.Context) error {
+	_, err := l.change(ctx, "count down", countDownScript, "")
+	return err
+}
+
+func (l *Latch) change(ctx context.Context, op string, script *scripts.Script, argument string) (bool, error) {
+	redis, name, key, err := l.target().Resolve()
+	if err == nil {
+		err = redis.Ready(ctx)
+	}
+	if err != nil {
+		return false, errs.Wrap(op, name, err)
+	}
+	args := []string{argument, keys.OwnLatchChannel(key), keys.LatchChannel(key), redis.ShardedFlag()}
+	reply, err := redis.RunOnce(ctx, link.Call{Script: script, Keys: []string{key}, Args: args})
+	changed, _ := reply.AsBool()
+	return changed, errs.Wrap(op, name, err)
+}
+
+// Count returns the count.
+func (l *Latch) Count(ctx context.Context) (int64, error) {
+	redis, name, key, err := l.target().Resolve()
+	if err != nil {
+		return 0, errs.Wrap("read latch", name, err)
+	}
+	reply, err := redis.Run(ctx, link.Call{Script: countScript, Keys: []string{key}})
+	if err != nil {
+		return 0, errs.Wrap("read latch", name, err)
+	}
+	count, err := reply.AsInt64()
+	if err != nil {
+		return 0, errs.Wrap("read latch", name, errs.Invalid("the key holds something other than a latch"))
+	}
+	return count, nil
+}
+
+// Wait returns when the count is zero.
+func (l *Latch) Wait(ctx context.Context) error {
+	_, name, key, err := l.target().Resolve()
+	if err == nil {
+		err = l.target().Await(ctx, engine.Gate{
+			Kind:     kind,
+			Check:    link.Call{Script: closedScript, Keys: []string{key}},
+			Channels: []string{keys.LatchChannel(key), keys.OwnLatchChannel(key)},
+		})
+	}
+	return errs.Wrap("wait for latch", name, err)
+}

@@ -1,0 +1,32 @@
+package reentrant
+
+import (
+	"context"
+
+	"github.com/leash/leash/internal/engine"
+	"github.com/leash/leash/mutex"
+)
+
+// MultiLock takes several locks, all or none, in any slots. Get one from Client.GetMultiLock. It is safe for concurrent use.
+//
+// Each member is the lock that GetLock gives for that name. The order of the names and repeats among
+// them do not matter. Members that the context already holds are re-entered, and the hold's context
+// holds every member. Losing one member loses the hold, and frees the others.
+type MultiLock engine.Group
+
+func (m *MultiLock) group() *engine.Group { return (*engine.Group)(m) }
+
+// Lock waits for all members.
+func (m *MultiLock) Lock(ctx context.Context) (*mutex.Hold, error) {
+	return public(m.group().Lock(ctx, lockKind))
+}
+
+// TryLock is Lock that returns ErrNotAcquired rather than wait for a holder.
+func (m *MultiLock) TryLock(ctx context.Context) (*mutex.Hold, error) {
+	return public(m.group().TryLock(ctx, lockKind))
+}
+
+// Do runs work under all members, as [mutex.Locker] describes.
+func (m *MultiLock) Do(ctx context.Context, work func(context.Context) error) error {
+	return engine.Do(ctx, m.group(), lockKind, work)
+}

@@ -1,0 +1,81 @@
+package reentrant
+
+import (
+	"context"
+	"time"
+
+	"github.com/leash/leash/internal/engine"
+	"github.com/leash/leash/internal/keys"
+	"github.com/leash/leash/mutex"
+	"github.com/leash/leash/scripts"
+)
+
+var readKind = &engine.Kind{
+	Name:        "read lock",
+	Layout:      engine.LayoutReadWrite,
+	Acquire:     scripts.Load("readwrite/read_acquire"),
+	Release:     scripts.Load("readwrite/read_release"),
+	Renew:       scripts.Load("readwrite/read_renew"),
+	Recount:     scripts.Load("readwrite/read_recount"),
+	Channel:     keys.ReadWriteChannel,
+	Sharing:     engine.Shared,
+	KeepsLeases: true,
+	// A Java reader's renewal sets the hash's TTL to this, even if that shortens it.
+	LongestLease: 30 * time.Second,
+}
+
+var writeKind = &engine.Kind{
+	Name:        "write lock",
+	Layout:      engine.LayoutReadWrite,
+	Acquire:     scripts.Load("readwrite/write_acquire"),
+	Release:     scripts.Load("readwrite/write_release"),
+	Renew:       renewHash,
+	Recount:     scripts.Load("readwrite/write_recount"),
+	OwnerSuffix: ":write",
+	Channel:     keys.ReadWriteChannel,
+	KeepsLeases: true,
+}
+
+// ReadWriteLock admits many readers or one writer, and Redisson's RReadWriteLock can share it.
+// Get one from Client.GetReadWriteLock. It is safe for concurrent use.
+//
+// A waiting writer holds back new readers, but not nested ones, and neither side starves.
+// A writer may read, and write again inside that. There is no upgrade: a context that only reads gets
+// ErrWouldDeadlock from the write side. There is no downgrade: the lock stays exclusive until the
+// last hold inside a write hold is unlocked.
+type ReadWriteLock engine.Target
+
+func (l *ReadWriteLock) target() *engine.Target { return (*engine.Target)(l) }
+
+// ReadLock returns the shared side.
+func (l *ReadWriteLock) ReadLock() mutex.Locker { return side{l.target(), readKind} }
+
+// WriteLock returns the exclusive side.
+func (l *ReadWriteLock) WriteLock() mutex.Locker { return side{l.target(), writeKind} }
+
+// Status says who holds either side. A writer's owner ends in ":write".
+func (l *ReadWriteLock) Status(ctx context.Context) (mutex.Status, error) {
+	return status(l.target().Status(ctx, writeKind))
+}
+
+// ForceUnlock frees both sides, as [Lock.ForceUnlock] does.
+func (l *ReadWriteLock) ForceUnlock(ctx context.Context) (bool, error) {
+	return l.target().ForceUnlock(ctx, writeKind)
+}
+
+type side struct {
+	target *engine.Target
+	kind   *engine.Kind
+}
+
+func (s side) Lock(ctx context.Context) (*mutex.Hold, error) {
+	return public(s.target.Lock(ctx, s.kind))
+}
+
+func (s side) TryLock(ctx context.Context) (*mutex.Hold, error) {
+	return public(s.target.TryLock(ctx, s.kind))
+}
+
+func (s side) Do(ctx context.Context, work func(context.Context) error) error {
+	return engine.Do(ctx, s.target, s.kind, work)
+}

@@ -1,0 +1,15 @@
+-- Lowers a latch's count by one, and at 0 deletes it and tells all waiters.
+-- KEYS: latch
+-- ARGV: "", leash's channel, Java's channel, "sharded" or ""
+-- Reply: 1
+-- NOT safe to run twice.
+--include count
+--include announce
+if count and tonumber(count) > 1 then
+  redis.call('decr', KEYS[1])
+elseif count then
+  redis.call('del', KEYS[1])
+  announce('0')
+  redis.pcall('publish', ARGV[2], '0')
+end
+return 1

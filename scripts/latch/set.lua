@@ -1,0 +1,11 @@
+-- Sets the count of a latch that is open.
+-- KEYS: latch
+-- ARGV: count above 0, leash's channel, Java's channel, "sharded" or ""
+-- Reply: 1 if set, 0 if the latch has a count
+-- NOT safe to run twice: it would report 0, or close a latch that has opened since.
+--include count
+--include announce
+if count then return 0 end
+redis.call('set', KEYS[1], ARGV[1])
+announce('1')
+return 1

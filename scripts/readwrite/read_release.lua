@@ -1,0 +1,27 @@
+-- Removes a reader from a lock, or else from its queue. The last live reader frees the lock.
+-- KEYS: lock, [queue, readers' deadlines]
+-- ARGV: owner, prefix of the wake channels, Java's channel, "sharded" or ""
+-- Reply: 1 if the owner held the lock, else 0
+-- Safe to run twice, and when memory is full.
+local lock, owner = KEYS[1], ARGV[1]
+--include wake
+--include wakereaders
+
+local count = redis.pcall('hget', lock, owner)
+if KEYS[3] then redis.call('zrem', KEYS[3], owner) end
+if type(count) ~= 'string' then
+  leave()
+  wakeNext()
+  return 0
+end
+
+--include clock
+--include holdkeys
+--include readers
+--include announce
+redis.call('hdel', lock, owner)
+deleteHoldKeys(lock, owner, 1, tonumber(count))
+local free, foreign = sweepReaders()
+if free then announce('0') end
+if free or foreign then wakeNext() end -- behind Java's readers, a writer must start to listen to Java
+return 1

@@ -1,0 +1,21 @@
+-- Extends the read locks that their owners still hold.
+-- KEYS: for each lock, itself and its readers' deadlines
+-- ARGV: for each lock, its owner and its lease in ms
+-- Reply: for each lock, 1, or 0 if the owner is gone
+-- Safe to run twice, and when memory is full.
+--include clock
+--include extend
+--include holdkeys
+local held = {}
+for i = 1, #KEYS, 2 do
+  local lock, leases, owner, lease = KEYS[i], KEYS[i + 1], ARGV[i], ARGV[i + 1]
+  local count = redis.pcall('hget', lock, owner)
+  table.insert(held, type(count) == 'string' and 1 or 0)
+  if type(count) == 'string' then
+    extend(lock, lease)
+    redis.call('zadd', leases, now + lease, owner)
+    extend(leases, lease)
+    setHoldKeys(lock, owner, 1, tonumber(count), lease)
+  end
+end
+return held

@@ -1,0 +1,20 @@
+-- Gives back the owner's permit, or else takes the owner out of the queue, and wakes a waiter for each free permit.
+-- KEYS: semaphore, [queue]
+-- ARGV: owner, prefix of the wake channels
+-- Reply: 1 if the owner held a permit, else 0
+-- Safe to run twice, and when memory is full.
+local semaphore = KEYS[1]
+--include clock
+--include wake
+
+local held, free = false, -1 -- without the key, the number of permits is unknown: wake all
+local defined = redis.pcall('zscore', semaphore, 'leash:permits')
+if type(defined) == 'string' then
+  held = redis.call('zrem', semaphore, ARGV[1]) == 1
+  local taken = redis.call('zcount', semaphore, now + 1, '+inf')
+  if taken == 0 then redis.call('del', semaphore) end
+  free = math.max(-tonumber(defined) - taken, 0)
+end
+if not held then leave() end
+if free ~= 0 then wakeFirst(KEYS[2], free) end
+return held and 1 or 0
