@@ -1,0 +1,90 @@
+package leash
+
+import (
+	"context"
+	"fmt"
+	"sync"
+
+	"github.com/redis/rueidis"
+
+	"github.com/leash/leash/internal/engine"
+	"github.com/leash/leash/internal/errs"
+	"github.com/leash/leash/internal/link"
+	"github.com/leash/leash/internal/sequence"
+)
+
+// Client hands out locks and sequences, and owns the connections and goroutines behind them.
+// It is safe for concurrent use. Make one for each process, and close it.
+type Client struct {
+	link      *link.Link
+	locks     *engine.Engine
+	sequences *sequence.Pool
+	closing   sync.Once
+}
+
+// Open returns a Client for a URL. It does not connect: as with database/sql, the first call does.
+//
+//	localhost:6379
+//	redis://user:password@host:6379/2
+//	rediss://host:6380                            TLS
+//	redis://host1:6379,host2:6379                 Cluster; one host is enough
+//	redis://s1:26379,s2:26379?master_set=mymaster Sentinel
+//	unix:///run/redis.sock
+//
+// docs/connecting.md lists the parameters. A bad URL or option is ErrInvalid.
+func Open(url string, opts ...Option) (*Client, error) {
+	conn, err := link.ParseURL(url)
+	if err != nil {
+		return nil, fmt.Errorf("leash: open: %w", err)
+	}
+	return New(conn, opts...)
+}
+
+// New is Open for rueidis's options. It overrides the settings that would break a promise:
+// retries, ConnLifetime, replica reads, client-side caching and the number of connections.
+func New(conn rueidis.ClientOption, opts ...Option) (*Client, error) {
+	s, err := newSettings(opts)
+	if err == nil {
+		err = link.Check(conn)
+	}
+	if err != nil {
+		return nil, fmt.Errorf("leash: open: %w", err)
+	}
+	l := link.New(link.Config{
+		Options: conn, Outage: s.outage, Silence: s.silence(), Replicas: s.replicas, ReplicaWait: s.replicaWait,
+	})
+	return &Client{
+		link: l,
+		locks: engine.New(engine.Config{
+			Link: l, Prefix: s.prefix, Label: s.label, Lease: s.lease, Heartbeat: s.heartbeat, Log: s.log, Observer: s.observer,
+		}),
+		sequences: sequence.NewPool(sequence.Config{Link: l, Prefix: s.prefix, Log: s.log, Observer: s.observer}),
+	}, nil
+}
+
+// Ping checks that Redis answers. Like any call, it keeps trying for the outage timeout.
+func (c *Client) Ping(ctx context.Context) error {
+	_, err := c.link.Run(ctx, link.Call{Args: []string{"PING"}})
+	return errs.Wrap("ping", "Redis", err)
+}
+
+// Shutdown drains the Client and then closes it. Waiters and new owners get ErrClosed, while
+// holds are still renewed and can be re-entered. If ctx ends before the last hold does,
+// Shutdown closes the Client anyway and returns ctx's error.
+func (c *Client) Shutdown(ctx context.Context) error {
+	err := c.locks.Drain(ctx)
+	_ = c.Close()
+	return err
+}
+
+// Close ends every hold with the cause ErrClosed, and waits for the Client's goroutines. It leaves
+// the locks to expire, because their work may still be running. It may be repeated, and returns nil.
+func (c *Client) Close() error {
+	c.closing.Do(func() {
+		c.locks.Stop()
+		c.sequences.Close()
+		c.link.Close()
+		c.locks.Wait()
+	})
+	return nil
+}

@@ -1,0 +1,129 @@
+package leash
+
+import (
+	"fmt"
+	"os"
+	"time"
+
+	"go.uber.org/zap"
+	"go.uber.org/zap/zapcore"
+
+	"github.com/leash/leash/internal/engine"
+	"github.com/leash/leash/internal/errs"
+	"github.com/leash/leash/internal/event"
+)
+
+const (
+	longestPrefix = 1024
+	longestLabel  = 256
+)
+
+// Option adjusts a Client.
+type Option func(*settings) error
+
+type settings struct {
+	lease       time.Duration
+	outage      time.Duration
+	heartbeat   time.Duration
+	prefix      string
+	label       string
+	log         *zap.Logger
+	replicas    int
+	replicaWait time.Duration
+	observer    event.Observer
+}
+
+func newSettings(opts []Option) (*settings, error) {
+	host, _ := os.Hostname() // a label without it still helps
+	s := &settings{
+		lease:     30 * time.Second,
+		outage:    10 * time.Second,
+		heartbeat: engine.Heartbeat,
+		label:     fmt.Sprintf("%.200s:%d", host, os.Getpid()),
+		log:       defaultLogger(),
+	}
+	for _, opt := range opts {
+		if opt == nil {
+			return nil, errs.Invalid("an option is nil")
+		}
+		if err := opt(s); err != nil {
+			return nil, err
+		}
+	}
+	return s, nil
+}
+
+// silence is short enough to replace a dead connection within a lease and within the outage timeout.
+func (s *settings) silence() time.Duration {
+	return min(max(min(s.lease/4, s.outage/3), time.Second), 10*time.Second)
+}
+
+// defaultLogger repeats a message at most once every ten seconds.
+func defaultLogger() *zap.Logger {
+	encoder := zapcore.NewConsoleEncoder(zap.NewDevelopmentEncoderConfig())
+	core := zapcore.NewCore(encoder, zapcore.Lock(os.Stderr), zap.WarnLevel)
+	return zap.New(zapcore.NewSamplerWithOptions(core, 10*time.Second, 1, 0))
+}
+
+// WithLease sets how long a lock outlives a holder that dies: 30 seconds by default, and 10 ms at least.
+// A held lock is renewed every third of it. A shorter lease survives only shorter pauses and outages.
+func WithLease(d time.Duration) Option {
+	return func(s *settings) error {
+		s.lease = d
+		return engine.CheckLease("WithLease", d)
+	}
+}
+
+// WithOutageTimeout sets how long a call keeps trying while Redis cannot serve it, before it returns
+// ErrUnavailable: 10 seconds by default. A bad password fails at once.
+func WithOutageTimeout(d time.Duration) Option {
+	return func(s *settings) error {
+		if s.outage = min(d, engine.LongestLease); d < time.Millisecond {
+			return errs.Invalid("WithOutageTimeout(%v) is under a millisecond", d)
+		}
+		return nil
+	}
+}
+
+// WithKeyPrefix puts prefix, of up to 1,024 bytes, before every name, and before leash's own keys and channels.
+func WithKeyPrefix(prefix string) Option {
+	return func(s *settings) error {
+		if s.prefix = prefix; len(prefix) > longestPrefix {
+			return errs.Invalid("the key prefix has %d bytes, and the limit is %d", len(prefix), longestPrefix)
+		}
+		return nil
+	}
+}
+
+// WithLabel sets the text, of up to 256 bytes, that is shown to whoever inspects this client's locks.
+// The default is the host's name and the process id.
+func WithLabel(label string) Option {
+	return func(s *settings) error {
+		if s.label = label; len(label) > longestLabel {
+			return errs.Invalid("the label has %d bytes, and the limit is %d", len(label), longestLabel)
+		}
+		return nil
+	}
+}
+
+// WithLogger sets where warnings go. By default they go to stderr, sampled. Nil discards them.
+func WithLogger(log *zap.Logger) Option {
+	return func(s *settings) error {
+		if s.log = log; log == nil {
+			s.log = zap.NewNop()
+		}
+		return nil
+	}
+}
+
+// WithReplicaAck counts a grant, a renewal, an importer's join or a block of IDs only once n replicas
+// have it, waiting up to d. Otherwise the call returns ErrNotReplicated. It is off by default, and for n = 0.
+// It narrows what a failover can lose, at the price of a round trip to the replicas: see docs/safety.md.
+func WithReplicaAck(n int, d time.Duration) Option {
+	return func(s *settings) error {
+		if s.replicas, s.replicaWait = n, min(d, engine.LongestLease); n < 0 || n > 0 && d < time.Millisecond {
+			return errs.Invalid("WithReplicaAck(%d, %v) needs a count of 0 or more and at least a millisecond", n, d)
+		}
+		return nil
+	}
+}
