@@ -1,0 +1,32 @@
+version: "2"
+run:
+  build-tags: [interop]
+linters:
+  enable:
+    - errorlint
+    - gocritic
+    - gosec
+    - misspell
+    - nolintlint
+    - revive
+    - unconvert
+    - usestdlibvars
+  settings:
+    errcheck:
+      exclude-functions: [fmt.Fprint, fmt.Fprintf, fmt.Fprintln]
+  exclusions:
+    rules:
+      # Tests, their helpers and benchmarks start processes, and want seeded random numbers.
+      - path: (_test\.go|internal/redistest/|internal/history/|bench/)
+        linters: [gosec]
+      # Examples read as programs do.
+      - path: example.*_test\.go
+        linters: [errcheck, gocritic]
+formatters:
+  enable: [gofmt, goimports]
+  settings:
+    goimports:
+      local-prefixes: [github.com/leash/leash]
+issues:
+  max-issues-per-linter: 0
+  max-same-issues: 0
