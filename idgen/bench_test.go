@@ -44,6 +44,8 @@ func BenchmarkSixtyFourCallers(b *testing.B) {
 	ids := open(b, server.URL()).GetIDGenerator("n", idgen.Block(1))
 	run := func(name string, call func() error) {
 		b.Run(name, func(b *testing.B) {
+			before := server.Calls("incr", "evalsha")
+			defer func() { b.ReportMetric(float64(b.N)/float64(server.Calls("incr", "evalsha")-before), "IDs/command") }()
 			b.SetParallelism(max(64/runtime.GOMAXPROCS(0), 1))
 			b.RunParallel(func(pb *testing.PB) {
 				for pb.Next() {

@@ -112,7 +112,7 @@ func TestEachFetchIsReportedAndTheObserverMayDraw(t *testing.T) {
 		wantErr(t, errOf(ids.Next(t.Context())), idgen.ErrRewound)
 
 		wantEqual(t, len(events), 3)
-		wantEqual(t, string(events[0].Op)+" "+string(events[0].Kind)+" "+events[0].Name, "reserve sequence n")
+		wantEqual(t, events[0].Op+" "+events[0].Kind+" "+events[0].Name, "reserve sequence n")
 		wantErr(t, events[0].Err, nil)
 		wantErr(t, events[2].Err, idgen.ErrRewound)
 	})

@@ -18,11 +18,15 @@ var awkwardNames = []string{"a", "{a}", "%7Ba%7D", "a{}b", "}{", "a{b", "a b", "
 func TestCluster(t *testing.T) {
 	cluster := redistest.StartCluster(t, 3, 0)
 	url := cluster.URL()
-	flush := func() {
-		for _, master := range cluster.Servers {
-			master.Do("FLUSHALL")
+	onAll := func(action func(*redistest.Server)) func() {
+		return func() {
+			for _, master := range cluster.Servers {
+				action(master)
+			}
 		}
 	}
+	flush := onAll(func(master *redistest.Server) { master.Do("FLUSHALL") })
+	save := onAll(func(master *redistest.Server) { master.Do("SAVE") })
 	t.Run("million IDs", func(t *testing.T) { millionIDsNeverRepeat(t, url) })
 	t.Run("fifty clients", func(t *testing.T) { fiftyClientsOpenTogether(t, url) })
 	t.Run("racing definitions", func(t *testing.T) { oneRacingDefinitionWins(t, url) })
@@ -50,6 +54,10 @@ func TestCluster(t *testing.T) {
 	})
 
 	t.Run("slot migration", func(t *testing.T) { drawWhileMigrating(t, cluster) })
+	t.Run("older snapshot", func(t *testing.T) {
+		flush()
+		surviveLoss(t, url, save, onAll((*redistest.Server).Restart))
+	})
 	t.Run("master down", func(t *testing.T) { skipAMasterThatIsDown(t, cluster) })
 }
 

@@ -80,7 +80,7 @@ func TestAdvanceToAdoptsACounterOfLastIDs(t *testing.T) {
 			"striped": {options{idgen.Stripes(3)}, "[42 43 44]"},
 		} {
 			admin.Do("SET", name, "41")
-			opts := append(c.opts, idgen.Block(1))
+			opts := append(options{idgen.Block(1)}, c.opts...)
 			ids := open(t, url).GetIDGenerator(name, opts...)
 			wantErr(t, errOf(ids.Next(t.Context())), idgen.ErrConflict)
 			wantEqual(t, admin.Text("GET", name), "41")
@@ -103,7 +103,7 @@ func TestPrefixesThatWouldSplitTheStripesConflict(t *testing.T) {
 
 func TestAnACLConfinedToThePrefix(t *testing.T) {
 	server := redistest.Start(t)
-	server.Do("ACL", "SETUSER", "app", "on", ">secret", "~app:*", "&app:*", "+@all", "-@dangerous")
+	server.Do("ACL", "SETUSER", "app", "on", ">secret", "resetchannels", "~app:*", "&app:*", "+@all", "-@dangerous")
 	confined := func() *leash.Client { return open(t, "redis://app:secret@"+server.Addr, leash.WithKeyPrefix("app:")) }
 	free := func() *leash.Client { return open(t, server.URL(), leash.WithKeyPrefix("app:")) }
 	for i, opts := range []options{nil, {idgen.Step(2)}, {idgen.Stripes(3)}, {idgen.ClockFloor()}} {

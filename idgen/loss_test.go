@@ -54,7 +54,7 @@ func surviveLoss(t *testing.T, url string, snapshot, lose func()) {
 		for range 4 {
 			wantErr(t, errOf(ids.Next(ctx)), idgen.ErrRewound)
 		}
-		all := append(issued[name], cached...)
+		all := slices.Concat(issued[name], cached)
 		wantErr(t, ids.AdvanceTo(ctx, slices.Max(all)+1), nil)
 		wantUnique(t, slices.Concat(all, draw(t, ids, 100), draw(t, newcomer.GetIDGenerator(name, opts...), 100)))
 	}

@@ -3,6 +3,7 @@ package sequence
 import (
 	"context"
 	"errors"
+	"runtime"
 	"slices"
 	"time"
 
@@ -10,6 +11,11 @@ import (
 
 	"github.com/leash/leash/internal/errs"
 	"github.com/leash/leash/internal/event"
+)
+
+const (
+	smallestCrowd = 8
+	gatherFor     = 50 * time.Microsecond // a fraction of a round trip, and too short for a timer
 )
 
 // supply hands out the IDs of one sequence under one policy, with one fetch in flight at most.
@@ -23,6 +29,7 @@ type supply struct {
 	fetching   bool
 	prefetched *block // the last block that set off a fetch: each gets one try
 	pace       pace
+	crowd      int       // how many callers were there when the last fetch ended
 	notBefore  time.Time // a clock-bound counter has nothing more until then
 
 	advancing  int // calls of AdvanceTo under way
@@ -107,10 +114,11 @@ func (s *supply) fetchIfNeeded() {
 // fetch makes one reservation. It runs under the Pool's context, so no caller can cancel it.
 func (s *supply) fetch() {
 	pool := s.sequence.pool
-	// Only a fetch writes notBefore, and this is the only one.
+	// Only a fetch writes notBefore and crowd, and this is the only one.
 	if pause := time.Until(s.notBefore); pause > 0 {
 		pool.sleep(pause)
 	}
+	s.gather()
 	began := time.Now()
 	ctx, request, size := s.plan(began)
 	granted, err := s.sequence.reserve(request)
@@ -127,7 +135,7 @@ func (s *supply) fetch() {
 	} else {
 		finished = s.fail(err)
 	}
-	s.fetching = false
+	s.fetching, s.crowd = false, len(finished)+len(s.waiters)
 	s.fetchIfNeeded()
 	s.sequence.mu.Unlock()
 
@@ -142,6 +150,22 @@ func (s *supply) fetch() {
 	}
 	if pool.config.Observer != nil {
 		pool.config.Observer.Report(context.WithoutCancel(ctx), event.Reserve, "sequence", s.sequence.name, began, err)
+	}
+}
+
+// gather gives the callers that were just served a moment to call again. Without it, busy callers
+// of Block(1) split into two groups that take turns, and each round trip serves only half of them.
+func (s *supply) gather() {
+	if s.caches() || s.crowd < smallestCrowd {
+		return
+	}
+	for began := time.Now(); time.Since(began) < gatherFor; runtime.Gosched() {
+		s.sequence.mu.Lock()
+		waiting := len(s.waiters)
+		s.sequence.mu.Unlock()
+		if waiting >= s.crowd {
+			return
+		}
 	}
 }
 
