@@ -1,0 +1,142 @@
+package leash_test
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"math/rand/v2"
+	"runtime"
+	"strings"
+	"sync"
+	"testing"
+	"time"
+
+	"github.com/leash/leash"
+	"github.com/leash/leash/internal/redistest"
+	"github.com/leash/leash/scripts"
+)
+
+// These tests count goroutines, so they run one at a time.
+func alone(t *testing.T, test func(f *fixture, proxy *redistest.Proxy)) {
+	for serverName, start := range map[string]func(*testing.T) server{"miniredis": startMiniredis, "standalone": startStandalone} {
+		for _, kindName := range []string{"lock", "mutex"} {
+			t.Run(serverName+"/"+kindName, func(t *testing.T) {
+				f := newFixture(t, start(t))
+				proxy := redistest.NewProxy(t, f.redis().Addr)
+				f.kind, f.url = kinds[kindName], proxy.URL()
+				test(f, proxy)
+			})
+		}
+	}
+}
+
+func (f *fixture) script(step string) string {
+	return scripts.Load(f.Name()[strings.LastIndex(f.Name(), "/")+1:] + "/" + step).SHA
+}
+
+func TestWaitersShareOneRecheck(t *testing.T) {
+	alone(t, func(f *fixture, proxy *redistest.Proxy) {
+		hold := f.lock(f.ctx, f.get(f.client()))
+		lock := f.get(f.client())
+		var waiters sync.WaitGroup
+		tries, start := proxy.Count(f.script("acquire")), time.Now()
+		for range 1000 {
+			waiters.Go(func() {
+				if err := lock.Do(f.ctx, func(context.Context) error { return nil }); err != nil {
+					f.Error(err)
+				}
+			})
+		}
+		redistest.Eventually(f, "the leader has rechecked", func() bool { return tries() >= 4 })
+		// One first try, and one when the subscription starts.
+		if n, allowed := tries(), 2+int(time.Since(start).Seconds()); n > allowed {
+			f.Errorf("%d tries in %v", n, time.Since(start))
+		}
+		f.ok(hold.Unlock())
+		waiters.Wait()
+	})
+}
+
+func TestCancelledCallsLeaveNothing(t *testing.T) {
+	alone(t, func(f *fixture, proxy *redistest.Proxy) {
+		clients := []*leash.Client{f.client(), f.client()}
+		for i, client := range clients { // starts the subscribers, which stay
+			hold := f.lock(f.ctx, f.get(clients[1-i]))
+			waiting := begin(f.ctx, f.get(client))
+			f.awaitQueue(1)
+			f.ok(hold.Unlock())
+			f.ok(f.granted(waiting).Unlock())
+		}
+		redistest.Eventually(f, "both have subscribed", func() bool { return proxy.Conns() == 4 })
+		goroutines := runtime.NumGoroutine()
+
+		var callers sync.WaitGroup
+		for caller := range 20 {
+			callers.Go(func() {
+				random := rand.New(rand.NewPCG(1, uint64(caller)))
+				for range 500 {
+					ctx, cancel := context.WithCancel(f.ctx)
+					timer := time.AfterFunc(time.Duration(random.Int64N(1<<(10+random.IntN(13)))), cancel)
+					hold, err := f.kind.get(clients[caller%2], fmt.Sprint("name", random.IntN(10))).Lock(ctx)
+					if err == nil {
+						err = hold.Unlock()
+					}
+					if timer.Stop(); err != nil && !errors.Is(err, context.Canceled) {
+						f.Error(err)
+					}
+					cancel()
+				}
+			})
+		}
+		callers.Wait()
+
+		start := time.Now()
+		redistest.Eventually(f, "no key is left", func() bool { return len(f.redis().Keys()) == 0 })
+		equal(f, time.Since(start) < 10*time.Second, true) // not by expiry
+		redistest.Eventually(f, "no goroutine is left", func() bool { return runtime.NumGoroutine() <= goroutines+2 })
+		for _, client := range clients {
+			f.ok(client.Shutdown(f.ctx)) // it would wait for a grant that was still being renewed
+		}
+	})
+}
+
+func TestManyLocksAreRenewedInBatches(t *testing.T) {
+	alone(t, func(f *fixture, proxy *redistest.Proxy) {
+		locks, lease := 10_000, 3*time.Second
+		if strings.Contains(f.Name(), "miniredis") {
+			locks = 1_000 // its scripts are a hundred times slower under the race detector
+		}
+		client := f.client(leash.WithLease(lease))
+		f.ok(client.Ping(f.ctx))
+		goroutines := runtime.NumGoroutine()
+		holds := make([]*leash.Hold, locks)
+		var callers sync.WaitGroup
+		for caller := range 10 {
+			callers.Go(func() {
+				for i := caller; i < locks; i += 10 {
+					var err error
+					if holds[i], err = f.kind.get(client, fmt.Sprint("name", i)).Lock(f.ctx); err != nil {
+						f.Error(err)
+					}
+				}
+			})
+		}
+		if callers.Wait(); f.Failed() {
+			return
+		}
+
+		calls := proxy.Count(f.script("renew"))
+		renewals := proxy.Count("#") // there is one in each owner
+		select {
+		case <-holds[0].Lost():
+		case <-time.After(3 * lease):
+		}
+		equal(f, runtime.NumGoroutine() < goroutines+50, true)
+		for _, hold := range holds {
+			f.ok(hold.Context().Err())
+		}
+		equal(f, len(f.redis().Keys()), locks)
+		f.Logf("%d renewals in %d calls", renewals(), calls())
+		equal(f, calls() > 0 && renewals()/calls() >= 100, true)
+	})
+}
