@@ -1,0 +1,92 @@
+// Package demo runs a flash sale, a long job and a takeover, and reports what really happened.
+package demo
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"time"
+
+	"github.com/google/uuid"
+
+	"github.com/leash/leash"
+	"github.com/leash/leash/internal/keys"
+	"github.com/leash/leash/internal/link"
+)
+
+// lease is short so that the demo is.
+const lease = time.Second
+
+type demo struct {
+	out    io.Writer
+	url    string
+	prefix string
+}
+
+// Run keeps to keys of its own under prefix, and removes them. It returns an error if a locked run goes wrong.
+func Run(ctx context.Context, out io.Writer, url, prefix string) (err error) {
+	options, err := link.ParseURL(url)
+	if err != nil {
+		return err
+	}
+	admin := link.New(link.Config{Options: options, Outage: 3 * time.Second, Silence: 3 * time.Second})
+	defer admin.Close()
+	if err := admin.Ready(ctx); err != nil {
+		return err
+	}
+	d := demo{out: out, url: url, prefix: prefix + "leash-demo:" + uuid.NewString()[:8] + ":"}
+	defer func() { err = errors.Join(err, d.tidy(context.WithoutCancel(ctx), admin)) }()
+	for _, scene := range []func(context.Context) error{d.unguardedSale, d.guardedSale, d.longJob, d.takeover} {
+		if err := scene(ctx); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// The names that the demo uses.
+const (
+	stockName  = "stock"
+	lockName   = "stock-lock"
+	ordersName = "orders"
+	jobName    = "job"
+)
+
+func (d demo) tidy(ctx context.Context, admin *link.Link) error {
+	for _, name := range []string{stockName, lockName, ordersName, jobName} {
+		for _, key := range keysOf(d.prefix, name) {
+			if _, err := admin.Run(ctx, link.Call{Args: []string{"DEL"}, Keys: []string{key}}); err != nil {
+				return fmt.Errorf("removing the demo's keys: %w", err)
+			}
+		}
+	}
+	return nil
+}
+
+func keysOf(prefix, name string) []string {
+	return []string{prefix + name, keys.Queue(prefix + name)}
+}
+
+// open makes clients that stand for separate processes, and returns the function that closes them.
+func (d demo) open(n int, opts ...leash.Option) ([]*leash.Client, func(), error) {
+	var clients []*leash.Client
+	closeAll := func() {
+		for _, client := range clients {
+			_ = client.Close()
+		}
+	}
+	for range n {
+		client, err := leash.Open(d.url, append(opts, leash.WithKeyPrefix(d.prefix))...)
+		if err != nil {
+			closeAll()
+			return nil, nil, err
+		}
+		clients = append(clients, client)
+	}
+	return clients, closeAll, nil
+}
+
+func (d demo) say(scene, format string, args ...any) {
+	fmt.Fprintf(d.out, "%-11s %s\n", scene, fmt.Sprintf(format, args...))
+}
