@@ -1,0 +1,246 @@
+package leash_test
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"log"
+	"net/http"
+	"net/http/httptest"
+	"sync"
+	"time"
+
+	"github.com/leash/leash"
+	"github.com/leash/leash/internal/embedded"
+)
+
+// connect stands for leash.Open("redis://localhost:6379").
+func connect() (client *leash.Client, done func()) {
+	server, err := embedded.Start()
+	if err != nil {
+		log.Fatal(err)
+	}
+	client, err = leash.Open(server.URL(), leash.WithLogger(nil))
+	if err != nil {
+		log.Fatal(err)
+	}
+	return client, func() { client.Close(); server.Close() }
+}
+
+func Example() {
+	client, done := connect()
+	defer done()
+
+	reserve := func(ctx context.Context) error { // may be called with or without the lock
+		return client.GetLock("stock:bird").Do(ctx, func(context.Context) error {
+			fmt.Println("reserved")
+			return nil
+		})
+	}
+
+	hold, err := client.GetLock("stock:bird").Lock(context.Background())
+	if err != nil {
+		log.Fatal(err)
+	}
+	defer hold.Unlock()
+	reserve(hold.Context())
+	// Output: reserved
+}
+
+func ExampleHold_stopWorkWhenTheLockIsLost() {
+	client, done := connect()
+	defer done()
+
+	err := client.GetLock("report", leash.MaxHold(50*time.Millisecond)).Do(context.Background(), func(ctx context.Context) error {
+		<-ctx.Done() // work that hangs, but heeds its context
+		return ctx.Err()
+	})
+	fmt.Println(errors.Is(err, leash.ErrLost))
+	// Output: true
+}
+
+func ExampleClient_GetMutex_skipIfAnotherPodIsAtIt() {
+	client, done := connect()
+	defer done()
+
+	hold, _ := client.GetMutex("cache-refresh").TryLock(context.Background())
+	defer hold.Unlock()
+	_, err := client.GetMutex("cache-refresh").TryLock(context.Background())
+	fmt.Println(errors.Is(err, leash.ErrNotAcquired))
+	// Output: true
+}
+
+func ExampleFair_serveBuyersByArrival() {
+	client, done := connect()
+	defer done()
+
+	client.GetLock("tickets", leash.Fair(), leash.MaxWait(5*time.Second)).Do(context.Background(), func(context.Context) error {
+		fmt.Println("everyone who came earlier has been served")
+		return nil
+	})
+	// Output: everyone who came earlier has been served
+}
+
+func ExampleFenced_rejectALateWrite() {
+	client, done := connect()
+	defer done()
+
+	var tokens []int64
+	for range 2 {
+		client.GetLock("account:7", leash.Fenced()).Do(context.Background(), func(ctx context.Context) error {
+			token, _ := leash.Token(ctx, "account:7")
+			tokens = append(tokens, token) // UPDATE accounts SET fence = $token, ... WHERE id = 7 AND fence <= $token
+			return nil
+		})
+	}
+	fmt.Println(tokens[0] < tokens[1])
+	// Output: true
+}
+
+func ExampleClient_GetReadWriteLock_readPricesTogether() {
+	client, done := connect()
+	defer done()
+	ctx := context.Background()
+
+	prices := client.GetReadWriteLock("prices")
+	first, _ := prices.ReadLock().Lock(ctx)
+	defer first.Unlock()
+	second, err := prices.ReadLock().TryLock(ctx)
+	defer second.Unlock()
+	fmt.Println("second reader:", err)
+	_, err = prices.WriteLock().TryLock(ctx)
+	fmt.Println("writer:", err)
+	// Output:
+	// second reader: <nil>
+	// writer: leash: write lock "prices": held by or promised to another
+}
+
+func ExampleClient_GetMultiLock_transferBetweenAccounts() {
+	client, done := connect()
+	defer done()
+
+	balances := map[string]int{"account:1": 100, "account:2": 100}
+	transfer := func(from, to string, amount int) {
+		client.GetMultiLock([]string{from, to}).Do(context.Background(), func(context.Context) error {
+			balances[from] -= amount
+			balances[to] += amount
+			return nil
+		})
+	}
+	var transfers sync.WaitGroup
+	transfers.Go(func() { transfer("account:1", "account:2", 30) })
+	transfers.Go(func() { transfer("account:2", "account:1", 10) })
+	transfers.Wait()
+	fmt.Println(balances)
+	// Output: map[account:1:80 account:2:120]
+}
+
+func ExampleClient_GetSemaphore_limitCallsToAPartner() {
+	client, done := connect()
+	defer done()
+
+	for range 3 {
+		hold, err := client.GetSemaphore("partner-api", 2).TryLock(context.Background())
+		if err == nil {
+			defer hold.Unlock()
+		}
+		fmt.Println(err == nil)
+	}
+	// Output:
+	// true
+	// true
+	// false
+}
+
+func ExampleClient_GetCountDownLatch_waitForAllShards() {
+	client, done := connect()
+	defer done()
+	ctx := context.Background()
+
+	shards := client.GetCountDownLatch("import:2026-12-25")
+	shards.TrySetCount(ctx, 3)
+	for range 3 {
+		go shards.CountDown(ctx) // each in its own process
+	}
+	fmt.Println(shards.Wait(ctx))
+	// Output: <nil>
+}
+
+func ExampleExport_callAServiceThatTakesTheSameLock() {
+	client, done := connect()
+	defer done()
+
+	warehouse := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		ctx, err := client.Import(r.Context(), r.Header.Get("Leash-Hold"))
+		if err == nil {
+			err = client.GetLock("order:7").Do(ctx, func(context.Context) error { return nil })
+		}
+		if err != nil {
+			http.Error(w, err.Error(), http.StatusConflict)
+		}
+	}))
+	defer warehouse.Close()
+
+	client.GetLock("order:7").Do(context.Background(), func(ctx context.Context) error {
+		exported, err := leash.Export(ctx, "order:7")
+		if err != nil {
+			return err
+		}
+		request, _ := http.NewRequestWithContext(ctx, http.MethodPost, warehouse.URL, nil)
+		request.Header.Set("Leash-Hold", exported)
+		response, err := warehouse.Client().Do(request)
+		if err != nil {
+			return err
+		}
+		fmt.Println(response.Status)
+		return response.Body.Close()
+	})
+	// Output: 200 OK
+}
+
+// Every pod runs this loop. One leads at a time, and stops when its context ends.
+func Example_leaderLoop() {
+	client, done := connect()
+	defer done()
+	ctx, shutDown := context.WithCancel(context.Background())
+	defer shutDown()
+
+	lead := func(ctx context.Context) error {
+		fmt.Println("leading")
+		shutDown()
+		<-ctx.Done()
+		return ctx.Err()
+	}
+	for {
+		err := client.GetLock("scheduler").Do(ctx, lead)
+		if errors.Is(err, leash.ErrClosed) {
+			return
+		}
+		select {
+		case <-ctx.Done():
+			return
+		case <-time.After(time.Second): // leadership was lost, or Redis is down: stand again
+		}
+	}
+	// Output: leading
+}
+
+// Every pod's timer fires at about the same time. The period is in the name and the lock is never
+// unlocked, so a pod that is late finds it taken even if the job has finished.
+func Example_cronOncePerPeriod() {
+	client, done := connect()
+	defer done()
+
+	period := time.Date(2026, 12, 25, 3, 0, 0, 0, time.UTC) // time.Now().UTC().Truncate(time.Hour)
+	for pod := range 3 {
+		name := "billing:" + period.Format(time.RFC3339)
+		_, err := client.GetMutex(name, leash.FixedLease(2*time.Hour)).TryLock(context.Background())
+		switch {
+		case err == nil:
+			fmt.Println("pod", pod, "runs the job")
+		case !errors.Is(err, leash.ErrNotAcquired):
+			log.Print(err)
+		}
+	}
+	// Output: pod 0 runs the job
+}
