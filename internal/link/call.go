@@ -18,6 +18,8 @@ type Call struct {
 	Args   []string
 	// Replicated asks for the configured acknowledgement. The script must write on every path that needs it.
 	Replicated bool
+	// Spare is how many of the last Keys the script can do without, while their slot migrates.
+	Spare int
 }
 
 // Reply is Redis's answer to a Call. A nil reply is a Reply, not an error.
@@ -30,7 +32,7 @@ type Reply struct {
 // rueidis ignores a context once its ring of 1,024 commands is full.
 const crowd = 512
 
-// Try sends call once, and returns no later than the deadline or the end of ctx.
+// Try runs call at most once, and returns no later than the deadline or the end of ctx.
 func (l *Link) Try(ctx context.Context, deadline time.Time, call Call) (Reply, *Failure) {
 	if err := ctx.Err(); err != nil {
 		return Reply{}, &Failure{Err: err}
@@ -60,6 +62,11 @@ func (l *Link) Try(ctx context.Context, deadline time.Time, call Call) (Reply, *
 		return reply, nil
 	}
 	failure := l.classify(ctx, err)
+	if call.Spare > 0 && failure.Migrating() {
+		fewer := call
+		fewer.Keys, fewer.Spare = call.Keys[:len(call.Keys)-call.Spare], 0
+		return l.Try(ctx, deadline, fewer)
+	}
 	failure.Settled = settled
 	if failure.MayHaveRun {
 		l.noteTrouble()

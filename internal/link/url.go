@@ -3,6 +3,7 @@ package link
 import (
 	"maps"
 	"net"
+	"net/netip"
 	"net/url"
 	"regexp"
 	"slices"
@@ -55,14 +56,8 @@ func ParseURL(text string) (rueidis.ClientOption, error) {
 	if err != nil {
 		return rueidis.ClientOption{}, errs.Invalid("the URL has a bad database number or timeout: %s", urlForm)
 	}
-	for _, address := range options.InitAddress {
-		_, port, _ := net.SplitHostPort(address)
-		if n, err := strconv.ParseUint(port, 10, 16); u.Scheme != "unix" && (err != nil || n == 0) {
-			return rueidis.ClientOption{}, errs.Invalid("the URL has a bad port: %s", urlForm)
-		}
-	}
-	if options.SelectDB < 0 {
-		return rueidis.ClientOption{}, errs.Invalid("the URL's database number is negative")
+	if err := checkParts(u, query, options); err != nil {
+		return rueidis.ClientOption{}, err
 	}
 	if options.TLSConfig != nil {
 		options.TLSConfig.ServerName = "" // each node is checked against its own address
@@ -71,6 +66,37 @@ func ParseURL(text string) (rueidis.ClientOption, error) {
 	options.Sentinel.Username = query.Get("sentinel_username")
 	options.Sentinel.Password = query.Get("sentinel_password")
 	return options, nil
+}
+
+var hostName = regexp.MustCompile(`^[\pL\pN._-]+$`)
+
+// checkParts refuses what rueidis has parsed, but cannot be what the user meant.
+func checkParts(u *url.URL, query url.Values, options rueidis.ClientOption) error {
+	_, hasPassword := u.User.Password()
+	switch {
+	case options.SelectDB < 0:
+		return errs.Invalid("the URL's database number is negative")
+	case options.Username != "" && !hasPassword:
+		// Some clients take a lone word for the password.
+		return errs.Invalid("the URL has one word before its @: write :password@, or user:@ for a user without a password")
+	case !query.Has("master_set") && (query.Has("sentinel_username") || query.Has("sentinel_password")):
+		return errs.Invalid("the URL has a login for Sentinels, but no master_set=NAME")
+	case u.Scheme == "unix" && len(options.InitAddress) > 1:
+		return errs.Invalid("a unix URL names one socket, and no hosts")
+	case u.Scheme == "unix":
+		return nil
+	}
+	for _, address := range options.InitAddress {
+		// An error in dialling would quote the host, which may be "password=..." in another client's syntax.
+		host, port, _ := net.SplitHostPort(address)
+		if _, err := netip.ParseAddr(host); err != nil && !hostName.MatchString(host) {
+			return errs.Invalid("the URL has a bad host: %s", urlForm)
+		}
+		if n, err := strconv.ParseUint(port, 10, 16); err != nil || n == 0 {
+			return errs.Invalid("the URL has a bad port: %s", urlForm)
+		}
+	}
+	return nil
 }
 
 // splitURL returns the URL with its first host only, and the other hosts.
@@ -110,7 +136,7 @@ func checkedQuery(raw string) (url.Values, error) {
 		parameter, known := parameters[name]
 		if !known {
 			shown := strconv.Quote(name)
-			if strings.Contains(raw, "@") || values[0] == "" && query.Has("sentinel_password") {
+			if strings.Contains(raw, "@") || query.Has("sentinel_password") {
 				shown = "(not shown, as it may be part of a password)"
 			}
 			return nil, errs.Invalid("unknown URL parameter %s: the known ones are %s",
