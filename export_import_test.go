@@ -11,6 +11,8 @@ import (
 	"time"
 
 	"github.com/leash/leash"
+	"github.com/leash/leash/internal/keys"
+	"github.com/leash/leash/internal/redistest"
 )
 
 func TestExport(t *testing.T) {
@@ -102,7 +104,7 @@ func importersTakeTurns(f *fixture) {
 }
 
 func killedImporterCostsOneLease(f *fixture) {
-	client := f.client(leash.WithLease(shortLease))
+	client := f.client(leash.WithLease(time.Hour))
 	hold := f.lock(f.ctx, client.GetLock(f.name))
 	killImporter := func() {
 		importer := f.spawn("hold", "lock", f.export(hold))
@@ -112,6 +114,7 @@ func killedImporterCostsOneLease(f *fixture) {
 	killImporter()
 	f.ok(f.granted(begin(f.imported(client, f.export(hold)), client.GetLock(f.name))).Unlock())
 	killImporter()
+	redistest.Eventually(f, "the importer's lease ends", func() bool { return f.redis().Int("EXISTS", keys.Leases(f.name)) == 0 })
 	f.ok(hold.Unlock())
 	f.granted(begin(f.ctx, client.GetLock(f.name)))
 }

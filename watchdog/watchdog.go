@@ -46,7 +46,7 @@ type Watchdog[T any] struct {
 func New[T any](renew func(context.Context, []Renewal[T]), lost func(T, error)) *Watchdog[T] {
 	w := &Watchdog[T]{renew: renew, lost: lost, alarm: time.NewTimer(time.Hour)}
 	w.alarm.Stop()
-	w.life, w.end = context.WithCancel(context.Background())
+	w.life, w.end = context.WithCancel(context.Background()) //nolint:gosec // Close calls end
 	w.goroutines.Go(w.run)
 	return w
 }

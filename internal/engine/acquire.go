@@ -55,10 +55,6 @@ func (a *acquisition) ask(deadline time.Time) (*refusal, *link.Failure) {
 	call, takesPlace := a.call(terms.Length)
 	sent := time.Now()
 	reply, failure := e.link.Try(a.ctx, deadline, call)
-	if failure != nil && failure.Migrating() && len(call.Keys) == 2 && !a.options.Fair {
-		call.Keys = call.Keys[:1] // do without the queue until the slot has moved
-		reply, failure = e.link.Try(a.ctx, deadline, call)
-	}
 	if failure != nil {
 		a.leftTraces, a.settled = a.leftTraces || failure.MayHaveRun, failure.Settled
 		return nil, failure
@@ -104,6 +100,9 @@ func (a *acquisition) call(lease time.Duration) (call link.Call, takesPlace bool
 	case a.options.Fencing == RedissonTokens:
 		detail = string(RedissonTokens)
 		call.Keys = append(slices.Clip(call.Keys), keys.RedissonFence(a.key, e.link.Clustered()))
+	}
+	if len(call.Keys) == 2 && !a.options.Fair {
+		call.Spare = 1 // exclusion does not need the queue
 	}
 	call.Args = []string{a.identity.owner, millis(lease), place, detail}
 	return call, takesPlace

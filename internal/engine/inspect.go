@@ -146,7 +146,7 @@ func Force(ctx context.Context, l *link.Link, prefix, key string, expected State
 	for _, h := range expected.Holders {
 		args = append(args, h.Owner)
 	}
-	reply, err := l.RunOnce(ctx, link.Call{Script: forceScript, Keys: []string{key, keys.Queue(key)}, Args: args})
+	reply, err := l.RunOnce(ctx, link.Call{Script: forceScript, Keys: []string{key, keys.Queue(key)}, Spare: 1, Args: args})
 	if err != nil {
 		return false, err
 	}

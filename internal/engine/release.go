@@ -27,7 +27,7 @@ func (r request) newIdentity(t *ticket) identity {
 	switch {
 	case t != nil:
 		suffix = "." + strconv.Itoa(t.depth+1)
-		id.keys = []string{r.key, keys.ImportQueue(r.key, t.depth+1), keys.Leases(r.key), keys.Queue(r.key)}
+		id.keys = importerKeys(r.key, t.depth+1)
 	case r.kind.KeepsLeases:
 		id.keys = []string{r.key, keys.Queue(r.key), keys.Leases(r.key)}
 	default:
@@ -35,6 +35,10 @@ func (r request) newIdentity(t *ticket) identity {
 	}
 	id.owner = r.engine.newOwner(suffix)
 	return id
+}
+
+func importerKeys(key string, depth int) []string {
+	return []string{key, keys.ImportQueue(key, depth), keys.Leases(key), keys.Queue(key)}
 }
 
 // erase removes the owner from the lock and from its queue. It reports whether the owner held the lock,
@@ -45,13 +49,10 @@ func (id *identity) erase(deadline time.Time) (held, repeated bool, failure *lin
 	if id.kind.Channel != nil {
 		args[2] = id.kind.Channel(id.key)
 	}
+	// The side keys can be spared, as all their entries expire.
+	call := link.Call{Script: id.kind.Release, Keys: id.keys, Spare: len(id.keys) - 1, Args: args}
 	failure = l.Retry(ctx, deadline, func() *link.Failure {
-		call := link.Call{Script: id.kind.Release, Keys: id.keys, Args: args}
 		reply, failure := l.Try(ctx, deadline, call)
-		if failure != nil && failure.Migrating() {
-			call.Keys = call.Keys[:1] // the side keys can wait: all their entries expire
-			reply, failure = l.Try(ctx, deadline, call)
-		}
 		if failure != nil {
 			repeated = repeated || failure.MayHaveRun
 			return failure
@@ -70,7 +71,11 @@ func (id *identity) discard() {
 // release frees the lock after the last Unlock.
 func (g *grant) release() error {
 	e, expiry := g.engine, g.lease.Deadline()
-	held, repeated, failure := g.erase(g.patience(expiry))
+	id := g.identity
+	if g.exported && id.kind.Joining != nil { // its release also sweeps dead importers
+		id.kind, id.keys = id.kind.Joining, importerKeys(id.key, 1)
+	}
+	held, repeated, failure := id.erase(g.patience(expiry))
 
 	e.mu.Lock()
 	defer e.mu.Unlock()

@@ -7,15 +7,12 @@ local lock, leases, owner = KEYS[1], KEYS[3], ARGV[1]
 --include queue
 --include importers
 
-sweepImporters()
-if redis.pcall('hexists', lock, owner) ~= 1 then
+local importers = sweepImporters()
+if not importers[owner] then
   if redis.pcall('hexists', lock, ARGV[4]) ~= 1 then return {'gone', -1} end
   local first = isFirst()
-  local importers = redis.call('zrange', leases, 0, -1, 'withscores')
-  for i = 1, #importers, 2 do
-    if depthOf(importers[i]) >= depthOf(owner) and redis.call('hexists', lock, importers[i]) == 1 then
-      return refuse('busy', importers[i + 1] - now)
-    end
+  for importer, deadline in pairs(importers) do
+    if depthOf(importer) >= depthOf(owner) then return refuse('busy', deadline - now) end
   end
   if not first then return refuse('busy') end
   leave(owner)
