@@ -1,0 +1,226 @@
+package history
+
+import (
+	"context"
+	"slices"
+	"sync"
+	"time"
+
+	"github.com/leash/leash"
+)
+
+const (
+	// pace is a worker's mean rest between calls.
+	pace       = 50 * time.Millisecond
+	permits    = 2
+	fixedLease = 3 * lease / 5
+
+	mutexName     = "mutex"
+	readWriteName = "read}write{"
+	semaphoreName = "semaphore"
+)
+
+var (
+	reentrantNames = []string{"a", "{a}", "订单 b"}
+	lockNames      = append([]string{mutexName, readWriteName, semaphoreName}, reentrantNames...)
+)
+
+// jobs has one entry for each worker of a process. Two on one name also meet in the Client's own queue.
+var jobs = []func(*worker, context.Context){
+	(*worker).useLock, (*worker).useLock, (*worker).useLock,
+	(*worker).useMutex, (*worker).useMutex,
+	(*worker).useReadWrite, (*worker).useReadWrite,
+	(*worker).useSemaphore, (*worker).useSemaphore,
+	(*worker).drawIDs,
+}
+
+// worker is one goroutine of a process.
+type worker struct {
+	*round
+	process *process
+	dice    dice
+}
+
+// request describes a call for a lock to the checker.
+type request struct {
+	kind    string
+	names   []string
+	shared  bool
+	permits int // 0 means 1
+	fenced  bool
+	fixed   bool
+	// sure is how long after the call the lease must still run. It is 0 where a hold may inherit an older grant.
+	sure time.Duration
+	way  string // how it re-enters: "nested" or "imported"
+}
+
+// vary adds random options to a request.
+func (w *worker) vary(want *request, fenceable bool) (options []leash.LockOption) {
+	if want.fenced = fenceable && w.dice.oneIn(2); want.fenced {
+		want.kind, options = "fenced "+want.kind, append(options, leash.Fenced())
+	}
+	if want.fenced || want.shared || want.permits > 0 {
+		want.sure = lease * 8 / 10
+	}
+	if want.fixed = w.dice.oneIn(6); want.fixed {
+		want.sure, options = fixedLease*8/10, append(options, leash.FixedLease(fixedLease))
+	}
+	return append(options, leash.MaxWait(w.dice.between(lease/10, 3*lease)))
+}
+
+// take calls for the lock in one of three ways, and runs work if it gets in.
+func (w *worker) take(ctx context.Context, lock leash.Locker, want request, parent *watched, work func(*watched)) {
+	ctx, cancel := context.WithCancel(ctx)
+	defer cancel()
+	call, keepWaiting := lock.Lock, func() bool { return true }
+	switch w.dice.IntN(8) {
+	case 0:
+		call = lock.TryLock
+	case 1: // often while the request is on its way
+		keepWaiting = time.AfterFunc(w.dice.between(0, pick(w.dice, []time.Duration{time.Millisecond, pace})), cancel).Stop
+	}
+	h := &watched{round: w.round, want: want, id: w.families.Add(1), parent: parent, called: w.record.now()}
+	h.claim = claim{who: want.kind + " of " + w.process.name, family: h.id, shared: want.shared, permits: max(want.permits, 1)}
+	if parent != nil {
+		h.claim.family = parent.claim.family
+	}
+	var err error
+	h.Hold, err = call(ctx)
+	if !keepWaiting() {
+		w.totals.add(faults, "cancelled call", 1)
+	}
+	if !w.succeeded(want.kind, err) {
+		return
+	}
+	if h.sample() {
+		work(h)
+	}
+	if h.Hold != nil {
+		h.release()
+	}
+}
+
+// stay is mostly brief. Otherwise it outlasts the lease, which must then be renewed or given up in time.
+func (w *worker) stay(h *watched) {
+	long, unaided, brief := w.dice.oneIn(40), w.dice.oneIn(3), w.dice.between(0, 4*poll)
+	if h.want.fixed {
+		long = w.dice.oneIn(5)
+	}
+	switch {
+	case long && unaided:
+		h.keepUnaided(lease)
+	case long:
+		h.keep(3 * lease / 2)
+	case brief > poll: // the rest leave soon enough to pass a turn
+		h.keep(brief)
+	}
+}
+
+func (w *worker) useLock(ctx context.Context) {
+	client, name := w.process.client(), pick(w.dice, reentrantNames)
+	want := request{kind: "lock", names: []string{name}}
+	var options []leash.LockOption
+	switch w.dice.IntN(5) {
+	case 0:
+		names := []string{name, pick(w.dice, reentrantNames), pick(w.dice, reentrantNames)}
+		want = request{kind: "multi-lock", names: slices.Compact(slices.Sorted(slices.Values(names)))}
+		lock := client.GetMultiLock(names, w.vary(&want, true)...)
+		w.take(ctx, lock, want, nil, w.stay)
+		return
+	case 1:
+		want.kind, options = "fair lock", append(options, leash.Fair())
+	}
+	lock := client.GetLock(name, append(options, w.vary(&want, true)...)...)
+	w.take(ctx, lock, want, nil, func(h *watched) {
+		switch w.dice.IntN(6) {
+		case 0:
+			w.inPairs(func(w *worker) { w.nest(client, h, 2) })
+		case 1:
+			w.inPairs(func(w *worker) { w.join(h, w.stay) })
+		case 2:
+			w.join(h, w.outlive(h))
+		case 3:
+			inner := request{kind: "nested lock", names: h.want.names, way: "nested"}
+			w.take(context.WithoutCancel(h.Context()), client.GetLock(name), inner, h, w.outlive(h))
+		default:
+			w.stay(h)
+		}
+	})
+}
+
+// inPairs runs work on two goroutines at once.
+func (w *worker) inPairs(work func(*worker)) {
+	var pair sync.WaitGroup
+	for range 2 {
+		twin := &worker{round: w.round, process: w.process, dice: newDice(w.dice.Uint64())}
+		pair.Go(func() { work(twin) })
+	}
+	pair.Wait()
+}
+
+func (w *worker) nest(client *leash.Client, outer *watched, depth int) {
+	want := request{kind: "nested lock", names: outer.want.names, way: "nested"}
+	w.take(outer.Context(), client.GetLock(want.names[0]), want, outer, func(h *watched) {
+		if depth > 1 && w.dice.oneIn(2) {
+			w.nest(client, h, depth-1)
+		}
+		w.stay(h)
+	})
+}
+
+// join re-enters from any process, with a context that knows nothing of the exporter's.
+func (w *worker) join(exporter *watched, work func(*watched)) {
+	callee := &worker{round: w.round, process: pick(w.dice, w.processes), dice: w.dice}
+	client, name := callee.process.client(), exporter.want.names[0]
+	exported, err := leash.Export(exporter.Context(), name)
+	if !w.succeeded("export", err) {
+		return
+	}
+	ctx, err := client.Import(context.Background(), exported)
+	if err != nil {
+		w.record.complain(outcomes, "%v", err)
+		return
+	}
+	want := request{kind: "imported lock", names: exporter.want.names, way: "imported"}
+	callee.take(ctx, client.GetLock(name, leash.MaxWait(lease)), want, exporter, work)
+}
+
+// outlive unlocks the outer hold first. The inner one must still keep strangers out.
+func (w *worker) outlive(outer *watched) func(*watched) {
+	return func(inner *watched) {
+		outer.release()
+		outer.Hold = nil
+		w.stay(inner)
+	}
+}
+
+func (w *worker) useMutex(ctx context.Context) {
+	want := request{kind: "mutex", names: []string{mutexName}}
+	lock := w.process.client().GetMutex(mutexName, w.vary(&want, true)...)
+	w.take(ctx, lock, want, nil, w.stay)
+}
+
+func (w *worker) useReadWrite(ctx context.Context) {
+	want := request{kind: "write lock", names: []string{readWriteName}}
+	if !w.dice.oneIn(3) {
+		want.kind, want.shared = "read lock", true
+	}
+	lock := w.process.client().GetReadWriteLock(readWriteName, w.vary(&want, false)...)
+	side := lock.WriteLock()
+	if want.shared {
+		side = lock.ReadLock()
+	}
+	w.take(ctx, side, want, nil, func(h *watched) {
+		if w.dice.oneIn(4) {
+			inner := request{kind: "nested read lock", names: want.names, shared: true, way: "nested"}
+			w.take(h.Context(), lock.ReadLock(), inner, h, w.stay)
+		}
+		w.stay(h)
+	})
+}
+
+func (w *worker) useSemaphore(ctx context.Context) {
+	want := request{kind: "semaphore", names: []string{semaphoreName}, permits: permits}
+	lock := w.process.client().GetSemaphore(semaphoreName, permits, w.vary(&want, false)...)
+	w.take(ctx, lock, want, nil, w.stay)
+}
