@@ -36,10 +36,14 @@ var clientFaults = []clientFault{
 	{"crashed client", func(p *process, _ dice) bool { p.crash(); return true }},
 	{"dropped request", func(p *process, d dice) bool { return fired(p.busyPath(d).DropRequest(pick(d, prey))) }},
 	{"dropped reply", func(p *process, d dice) bool { return fired(p.busyPath(d).DropReply(pick(d, prey))) }},
+	{"dropped reply", func(p *process, d dice) bool { return fired(p.busyPath(d).DropReply(countDown)) }},
 	{"held reply", func(p *process, d dice) bool { return detain(p, d, (*redistest.Proxy).HoldReply, false) }},
 	{"held request", func(p *process, d dice) bool { return detain(p, d, (*redistest.Proxy).HoldRequest, false) }},
 	{"overtaken request", func(p *process, d dice) bool { return detain(p, d, (*redistest.Proxy).HoldRequest, true) }},
 }
+
+// countDown is the one script here that must never run twice.
+var countDown = scripts.Load("latch/count_down").SHA
 
 // prey is what a trap waits for: any script, or one whose loss or repetition matters most.
 var prey = func() []string {

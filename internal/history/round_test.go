@@ -104,7 +104,12 @@ func (r *round) noteFault(name, victim string, h harm, began time.Duration) {
 
 var expectedErrors = []error{
 	leash.ErrUnknownOutcome, leash.ErrNotAcquired, leash.ErrLost, leash.ErrNotReplicated, leash.ErrClosed,
-	leash.ErrUnavailable, idgen.ErrRewound, context.Canceled,
+	leash.ErrUnavailable, idgen.ErrRewound, idgen.ErrConflict, context.Canceled,
+}
+
+// needsAdvance reports whether a sequence refuses to go on until AdvanceTo, as it may once Redis has lost keys.
+func needsAdvance(err error) bool {
+	return errors.Is(err, idgen.ErrRewound) || errors.Is(err, idgen.ErrConflict)
 }
 
 // succeeded counts a call, and complains of an error that no fault can explain.
@@ -118,7 +123,7 @@ func (r *round) succeeded(what string, err error) bool {
 		r.record.complain(outcomes, "%s: %v", what, err)
 		return false
 	}
-	if errors.Is(err, idgen.ErrRewound) {
+	if needsAdvance(err) {
 		r.record.suspect("%s: %v", what, err)
 	}
 	r.totals.add(failures, expectedErrors[i].Error(), 1)

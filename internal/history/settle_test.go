@@ -2,7 +2,6 @@ package history
 
 import (
 	"context"
-	"errors"
 	"fmt"
 	"slices"
 	"strings"
@@ -10,7 +9,6 @@ import (
 	"time"
 
 	"github.com/leash/leash"
-	"github.com/leash/leash/idgen"
 	"github.com/leash/leash/internal/keys"
 )
 
@@ -75,8 +73,8 @@ func takePermits(ctx context.Context, client *leash.Client, count int) error {
 
 func (r *round) drawAll(ctx context.Context, p *process) error {
 	for _, s := range sequences {
-		// ErrRewound lasts until the user acts. The checker decides whether it had a cause.
-		if err := r.draw(ctx, p, s, 10); err != nil && (s.clocked || !errors.Is(err, idgen.ErrRewound)) {
+		// The checker decides whether such a refusal had a cause.
+		if err := r.draw(ctx, p, s, 10); err != nil && (s.clocked || !needsAdvance(err)) {
 			return err
 		}
 	}

@@ -11,7 +11,7 @@ import (
 
 const (
 	// pace is a worker's mean rest between calls.
-	pace       = 50 * time.Millisecond
+	pace       = 70 * time.Millisecond
 	permits    = 2
 	fixedLease = 3 * lease / 5
 
@@ -31,7 +31,7 @@ var jobs = []func(*worker, context.Context){
 	(*worker).useMutex, (*worker).useMutex,
 	(*worker).useReadWrite, (*worker).useReadWrite,
 	(*worker).useSemaphore, (*worker).useSemaphore,
-	(*worker).drawIDs,
+	(*worker).useWholeLease, (*worker).drawIDs,
 }
 
 // worker is one goroutine of a process.
@@ -192,6 +192,23 @@ func (w *worker) outlive(outer *watched) func(*watched) {
 		outer.Hold = nil
 		w.stay(inner)
 	}
+}
+
+// useWholeLease holds to the very end with a rival waiting, so that any excess over Redis's lease shows.
+// The name is this process's own: on a slow network it would seldom win a shared one.
+func (w *worker) useWholeLease(ctx context.Context) {
+	name := "expiring for " + w.process.name
+	want := request{kind: "expiring lock", names: []string{name}, sure: fixedLease * 8 / 10}
+	options := []leash.LockOption{leash.FixedLease(fixedLease), leash.MaxWait(2 * lease)}
+	rival := &worker{round: w.round, process: pick(w.dice, w.processes), dice: newDice(w.dice.Uint64())}
+	var waiting sync.WaitGroup
+	defer waiting.Wait()
+	w.take(ctx, w.process.client().GetLock(name, options...), want, nil, func(h *watched) {
+		waiting.Go(func() {
+			rival.take(ctx, rival.process.client().GetLock(name, options...), want, nil, func(*watched) {})
+		})
+		h.keep(lease)
+	})
 }
 
 func (w *worker) useMutex(ctx context.Context) {
