@@ -6,6 +6,7 @@ import (
 	"net/http"
 	"net/http/httptest"
 	"regexp"
+	"strconv"
 	"strings"
 	"testing"
 	"time"
@@ -23,6 +24,7 @@ func TestExport(t *testing.T) {
 			"a killed importer costs a wait": killedImporterCostsOneLease,
 			"an importer outlasts its host":  importerOutlastsExporter,
 			"the exporter's loss spreads":    exportersLossSpreads,
+			"importers do not keep the dead": importersDoNotKeepDeadExporter,
 			"bad strings":                    badExportStrings,
 		})
 	})
@@ -114,7 +116,9 @@ func killedImporterCostsOneLease(f *fixture) {
 	killImporter()
 	f.ok(f.granted(begin(f.imported(client, f.export(hold)), client.GetLock(f.name))).Unlock())
 	killImporter()
-	redistest.Eventually(f, "the importer's lease ends", func() bool { return f.redis().Int("EXISTS", keys.Leases(f.name)) == 0 })
+	redistest.Eventually(f, "the importer's lease ends", func() bool {
+		return f.redis().Int("ZCOUNT", keys.Leases(f.name), "0", strconv.FormatInt(time.Now().UnixMilli(), 10)) == 1
+	})
 	f.ok(hold.Unlock())
 	f.granted(begin(f.ctx, client.GetLock(f.name)))
 }
@@ -142,6 +146,20 @@ func exportersLossSpreads(f *fixture) {
 	receive(f, hold.Lost())
 	_, err := leash.Export(hold.Context(), f.name)
 	f.is(err, leash.ErrLost)
+}
+
+func importersDoNotKeepDeadExporter(f *fixture) {
+	a, b := f.client(leash.WithLease(shortLease)), f.client(leash.WithLease(time.Hour))
+	hold := f.lock(f.ctx, a.GetLock(f.name))
+	ctx := f.imported(b, f.export(hold))
+	join := func() error { return b.GetLock(f.name).Do(ctx, func(context.Context) error { return nil }) }
+	for start := time.Now(); time.Since(start) < 2*shortLease; time.Sleep(aWhile) {
+		f.ok(join()) // a live exporter is never swept
+	}
+	f.ok(hold.Context().Err())
+	f.ok(a.Close())
+	redistest.Eventually(f, "the export is stale", func() bool { return errors.Is(join(), leash.ErrLost) })
+	f.granted(begin(f.ctx, b.GetLock(f.name)))
 }
 
 func badExportStrings(f *fixture) {

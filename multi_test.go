@@ -62,6 +62,7 @@ func losingMemberLosesHold(f *fixture) {
 	receive(f, hold.Lost())
 	f.is(context.Cause(hold.Context()), leash.ErrLost)
 	f.refused(hold.Context(), client.GetLock(a), leash.ErrLost)
+	f.refused(hold.Context(), client.GetMultiLock([]string{"0", b}), leash.ErrLost)
 	f.granted(begin(f.ctx, client.GetLock(a)))
 	f.is(hold.Unlock(), leash.ErrLost)
 }

@@ -18,6 +18,8 @@ func TestReadWriteLock(t *testing.T) {
 			"one write release admits all":        oneWriteReleaseAdmitsAll,
 			"a writer reads and writes again":     writerReadsAndWritesAgain,
 			"a waiting writer holds back readers": waitingWriterHoldsBackReaders,
+			"two readers in a write both write":   twoReadersInWriteBothWrite,
+			"MaxWaiters spares readers who fit":   maxWaitersSparesReaders,
 			"neither side starves":                neitherSideStarves,
 			"a dead reader expires":               deadReaderExpires,
 			"a read hold trusts 30 s at most":     readHoldTrusts30Seconds,
@@ -105,6 +107,33 @@ func writerReadsAndWritesAgain(f *fixture) {
 	f.refused(context.WithoutCancel(read.Context()), f.writer(client), leash.ErrWouldDeadlock)
 	f.ok(read.Unlock())
 	f.awaitNothingLeft()
+}
+
+func twoReadersInWriteBothWrite(f *fixture) {
+	client := f.client()
+	write := f.lock(f.ctx, f.writer(client))
+	results := make(chan error, 2)
+	for _, read := range []*leash.Hold{f.lock(write.Context(), f.reader(client)), f.lock(write.Context(), f.reader(client))} {
+		go func() {
+			results <- f.writer(client).Do(read.Context(), func(context.Context) error { return nil })
+			_ = read.Unlock()
+		}()
+	}
+	f.is(receive(f, results), leash.ErrWouldDeadlock)
+	f.ok(receive(f, results))
+}
+
+func maxWaitersSparesReaders(f *fixture) {
+	lock := f.client().GetReadWriteLock(f.name, leash.MaxWaiters(2))
+	f.lock(f.ctx, lock.ReadLock())
+	f.refused(f.ctx, lock.WriteLock(), leash.ErrNotAcquired)
+	var readers []<-chan outcome
+	for range 20 {
+		readers = append(readers, begin(f.ctx, lock.ReadLock()))
+	}
+	for _, reader := range readers {
+		f.granted(reader)
+	}
 }
 
 func waitingWriterHoldsBackReaders(f *fixture) {

@@ -4,6 +4,7 @@ package leashtest
 import (
 	"sync"
 	"testing"
+	"time"
 
 	"go.uber.org/zap"
 	"go.uber.org/zap/zaptest"
@@ -57,9 +58,18 @@ func (s *Server) Client(opts ...leash.Option) *leash.Client {
 func (s *Server) Lose(name string) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	s.redis.Del(name)
+	before := time.Now()
+	keys, targets := map[string]bool{name: true}, []*engine.Target{}
 	for _, client := range s.clients {
-		(*engine.Target)(client.GetLock(name)).Revoke(func(key string) { s.redis.Del(key) })
+		target := (*engine.Target)(client.GetLock(name))
+		_, _, key, _ := target.Resolve()
+		keys[key], targets = true, append(targets, target)
+	}
+	for key := range keys {
+		s.redis.Del(key)
+	}
+	for _, target := range targets {
+		target.NoteFreed(before)
 	}
 }
 

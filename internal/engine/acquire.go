@@ -101,8 +101,8 @@ func (a *acquisition) call(lease time.Duration) (call link.Call, takesPlace bool
 		detail = string(RedissonTokens)
 		call.Keys = append(slices.Clip(call.Keys), keys.RedissonFence(a.key, e.link.Clustered()))
 	}
-	if len(call.Keys) == 2 && !a.options.Fair {
-		call.Spare = 1 // exclusion does not need the queue
+	if sharing := a.kind.Sharing; (sharing == Exclusive || sharing == Counted) && !a.options.Fair && a.options.Fencing == Unfenced {
+		call.Spare = len(call.Keys) - 1 // exclusion needs no side key
 	}
 	call.Args = []string{a.identity.owner, millis(lease), place, detail}
 	return call, takesPlace
@@ -151,7 +151,7 @@ func (a *acquisition) accept(token int64, sent time.Time, terms watchdog.Terms) 
 	if a.kind.Sharing == Exclusive {
 		l.loseOlderThan(sent)
 	}
-	l.noteAnswer(false)
+	l.noteAnswer(nil)
 	l.grants = append(l.grants, g)
 	a.hold = h
 	return nil

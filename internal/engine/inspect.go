@@ -101,19 +101,13 @@ func (t *Target) ForceUnlock(ctx context.Context, kind *Kind) (bool, error) {
 	e, sent := t.engine, time.Now()
 	freed, err := Force(ctx, e.link, e.config.Prefix, t.key, State{Layout: kind.Layout})
 	if freed {
-		t.noteFreed(sent)
+		t.NoteFreed(sent)
 	}
 	return freed, errs.Wrap("force unlock", t.name, err)
 }
 
-// Revoke is ForceUnlock for a test server, which deletes the key by its own means.
-func (t *Target) Revoke(deleteKey func(key string)) {
-	before := time.Now()
-	deleteKey(t.key)
-	t.noteFreed(before)
-}
-
-func (t *Target) noteFreed(after time.Time) {
+// NoteFreed ends this client's holds, because the key was deleted after the given time.
+func (t *Target) NoteFreed(after time.Time) {
 	t.engine.mu.Lock()
 	defer t.engine.mu.Unlock()
 	if l := t.engine.lanes[t.key]; l != nil {

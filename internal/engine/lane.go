@@ -28,7 +28,7 @@ type lane struct {
 
 	// What Redis last said.
 	answered    bool
-	refused     bool
+	refused     *Kind
 	silentSince time.Time // when the first call since then was sent
 	failure     error
 }
@@ -92,7 +92,7 @@ func (l *lane) removeWaiter(w *waiter) {
 	if next := l.leader(w.kind, w.permits); led && next != nil {
 		l.promote(next)
 	}
-	if len(l.waiters) == 0 || w.asking && l.failure == nil && !slices.ContainsFunc(l.waiters, (*waiter).isAsking) {
+	if len(l.waiters) == 0 || w.asking && !slices.ContainsFunc(l.waiters, (*waiter).isAsking) {
 		l.silentSince, l.failure = time.Time{}, nil // nobody is about to end this silence
 	}
 	l.trim()
@@ -101,7 +101,7 @@ func (l *lane) removeWaiter(w *waiter) {
 
 func (l *lane) removeGrant(g *grant) {
 	l.grants = remove(l.grants, g)
-	l.refused = false
+	l.refused = nil
 	if w := l.leader(g.kind, g.permits); w != nil {
 		w.signal.Raise()
 	}
@@ -115,13 +115,13 @@ func (l *lane) retireIfEmpty() {
 	}
 }
 
-func (l *lane) noteAnswer(refused bool) {
+func (l *lane) noteAnswer(refused *Kind) {
 	l.answered, l.refused, l.silentSince, l.failure = true, refused, time.Time{}, nil
 }
 
 // trim turns away those past their MaxWaiters, once it is certain that they would have to wait.
 func (l *lane) trim() {
-	if !l.crowded || len(l.waiters) == 0 || !l.refused && l.failure == nil && !l.blockedLocally(l.waiters[0].kind) {
+	if !l.crowded {
 		return
 	}
 	l.crowded = false
@@ -129,10 +129,12 @@ func (l *lane) trim() {
 	for _, w := range l.waiters {
 		switch limit := w.options.MaxWaiters; {
 		case w.noWait || w.verdict != nil || w.hold != nil:
-		case limit > 0 && ahead >= limit:
+		case limit == 0 || ahead < limit:
+			ahead++
+		case !w.probing && (l.refused == w.kind || l.failure != nil || l.blockedLocally(w.kind)):
 			w.dismiss(cmp.Or(l.failure, errs.ErrNotAcquired))
 		default:
-			ahead++
+			l.crowded = true
 		}
 	}
 }

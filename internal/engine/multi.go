@@ -60,12 +60,12 @@ func (g *Group) lock(ctx context.Context, kind *Kind, noWait bool) (*Hold, error
 // holds a member already can still break that order. So gather waits only so long for a later member,
 // then lets go of all, waits for that one alone, and starts again with more patience.
 func (g *Group) gather(ctx context.Context, r request) (*Hold, error) {
-	if err := g.check(r.kind); err != nil {
+	if err := g.check(r); err != nil {
 		return nil, err
 	}
 	options := &g.members[0].options
 	r.giveUp, r.noWait = options.giveUp(r.start), r.noWait || options.neverWaits()
-	for patience := firstPatience; ; patience = min(2*patience, time.Minute) {
+	for patience := firstPatience; ; patience = min(2*patience, LongestLease) {
 		held, obstacle, err := g.takeInOrder(ctx, r, patience/2+rand.N(patience)) //nolint:gosec // jitter
 		if err == nil {
 			var h *Hold
@@ -88,16 +88,24 @@ func (g *Group) gather(ctx context.Context, r request) (*Hold, error) {
 	}
 }
 
-func (g *Group) check(kind *Kind) error {
+func (g *Group) check(r request) error {
 	if len(g.members) == 0 {
 		return errs.Invalid("there are no names")
 	}
 	for _, member := range g.members {
-		if err := member.options.check(kind); err != nil {
+		if err := member.options.check(r.kind); err != nil {
 			return err
 		}
 		if member.options.Fair {
 			return errs.Invalid("Fair fits GetLock only")
+		}
+		if c := r.outer.find(g.engine, member.key); c != nil && c.hold != nil {
+			g.engine.mu.Lock()
+			standing := c.hold.standing()
+			g.engine.mu.Unlock()
+			if standing != nil && !errors.Is(standing, errs.ErrNotHeld) {
+				return standing // before an earlier member reports the ended context, or is waited for
+			}
 		}
 	}
 	return nil

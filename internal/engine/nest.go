@@ -37,6 +37,8 @@ func (r request) reenter(ctx context.Context, through *Hold) (*Hold, error) {
 	case g.admit(n):
 	case r.noWait, r.options.MaxWaiters > 0 && len(g.nesters) >= r.options.MaxWaiters:
 		err = errs.ErrNotAcquired
+	case slices.ContainsFunc(g.nesters, n.deadlocksWith):
+		err = fmt.Errorf("%w: another reader inside this write hold already waits to write", errs.ErrWouldDeadlock)
 	default:
 		g.nesters = append(g.nesters, n)
 	}
@@ -126,6 +128,26 @@ func (g *grant) admit(n *nester) bool {
 	g.holds = append(g.holds, n.hold)
 	n.admitted = true
 	return true
+}
+
+// deadlocksWith reports whether both want to write, and each keeps a read hold that the other waits for.
+func (n *nester) deadlocksWith(other *nester) bool {
+	a, b := n.hold, other.hold
+	return a.kind.Sharing != Shared && b.kind.Sharing != Shared && a.readsApartFrom(b) && b.readsApartFrom(a)
+}
+
+func (h *Hold) readsApartFrom(other *Hold) bool {
+	for read := h.through; read != nil; read = read.through {
+		if read.kind.Sharing != Shared || read.unlocked {
+			continue
+		}
+		common := other.through
+		for common != nil && common != read {
+			common = common.through
+		}
+		return common == nil // what lies outside the innermost read is common if that is
+	}
+	return false
 }
 
 // admitNesters runs after a hold has ended. It also wakes those whose right has ended with it.

@@ -41,6 +41,16 @@ func importerKeys(key string, depth int) []string {
 	return []string{key, keys.ImportQueue(key, depth), keys.Leases(key), keys.Queue(key)}
 }
 
+// known returns the identity by which to renew and release. Once a grant is exported it keeps a deadline of its own,
+// as its importers do, because they extend the key too. The caller holds the Engine's mutex, or has ended the last hold.
+func (g *grant) known() identity {
+	id := g.identity
+	if g.exported && id.kind.Joining != nil {
+		id.kind, id.keys = id.kind.Joining, importerKeys(id.key, 1)
+	}
+	return id
+}
+
 // erase removes the owner from the lock and from its queue. It reports whether the owner held the lock,
 // and whether an attempt without an answer may have released it already.
 func (id *identity) erase(deadline time.Time) (held, repeated bool, failure *link.Failure) {
@@ -71,10 +81,7 @@ func (id *identity) discard() {
 // release frees the lock after the last Unlock.
 func (g *grant) release() error {
 	e, expiry := g.engine, g.lease.Deadline()
-	id := g.identity
-	if g.exported && id.kind.Joining != nil { // its release also sweeps dead importers
-		id.kind, id.keys = id.kind.Joining, importerKeys(id.key, 1)
-	}
+	id := g.known()
 	held, repeated, failure := id.erase(g.patience(expiry))
 
 	e.mu.Lock()

@@ -25,14 +25,21 @@ const (
 	wavePatience = 5 * time.Millisecond
 )
 
-type renewal = watchdog.Renewal[*grant]
+// renewal is a request of the watchdog's, with how Redis knew the grant at the time.
+type renewal struct {
+	watchdog.Renewal[*grant]
+	identity
+}
 
 // renew is the watchdog's way to Redis.
-func (e *Engine) renew(ctx context.Context, batch []renewal) {
+func (e *Engine) renew(ctx context.Context, batch []watchdog.Renewal[*grant]) {
 	byScript := map[*scripts.Script][]renewal{}
+	e.mu.Lock()
 	for _, r := range batch {
-		byScript[r.Value.kind.Renew] = append(byScript[r.Value.kind.Renew], r)
+		id := r.Value.known()
+		byScript[id.kind.Renew] = append(byScript[id.kind.Renew], renewal{r, id})
 	}
+	e.mu.Unlock()
 	size := locksPerCall
 	if e.link.Clustered() {
 		size = 1 // a script takes the keys of one slot, and only a single key while that slot migrates
@@ -60,14 +67,13 @@ func (e *Engine) renew(ctx context.Context, batch []renewal) {
 
 func (e *Engine) renewTogether(ctx context.Context, renewals []renewal) {
 	start := time.Now()
-	call := link.Call{Script: renewals[0].Value.kind.Renew, Replicated: true}
+	call := link.Call{Script: renewals[0].kind.Renew, Replicated: true}
 	for _, r := range renewals {
-		g := r.Value
-		call.Keys = append(call.Keys, g.key)
-		if g.kind.KeepsLeases && g.kind.Sharing != Exclusive {
-			call.Keys = append(call.Keys, g.keys[2])
+		call.Keys = append(call.Keys, r.key)
+		if r.kind.KeepsLeases && r.kind.Sharing != Exclusive {
+			call.Keys = append(call.Keys, r.keys[2])
 		}
-		call.Args = append(call.Args, g.owner, millis(r.Length))
+		call.Args = append(call.Args, r.owner, millis(r.Length))
 	}
 	deadline, _ := ctx.Deadline()
 	reply, failure := e.link.Try(context.Background(), deadline, call)
@@ -89,7 +95,7 @@ func (e *Engine) renewTogether(ctx context.Context, renewals []renewal) {
 		case err != nil:
 			r.Retry()
 		default:
-			r.Confirm()
+			r.confirm()
 		}
 	}
 	if errors.Is(err, errs.ErrClosed) {
@@ -97,9 +103,20 @@ func (e *Engine) renewTogether(ctx context.Context, renewals []renewal) {
 	}
 	if err != nil {
 		e.config.Log.Warn("leash could not renew locks, and tries again while their leases last",
-			zap.String("first", renewals[0].Value.name), zap.Int("locks", len(renewals)), zap.Error(err))
+			zap.String("first", renewals[0].name), zap.Int("locks", len(renewals)), zap.Error(err))
 	}
 	for _, r := range renewals {
-		e.config.Observer.Report(ctx, event.Renew, r.Value.kind.Name, r.Value.name, start, err)
+		e.config.Observer.Report(ctx, event.Renew, r.kind.Name, r.name, start, err)
+	}
+}
+
+// confirm does not count a renewal that an Export has overtaken: it did not move the exporter's own deadline.
+func (r renewal) confirm() {
+	r.engine.mu.Lock()
+	defer r.engine.mu.Unlock()
+	if r.Value.exported && r.kind.Joining != nil {
+		r.Retry()
+	} else {
+		r.Confirm()
 	}
 }

@@ -175,8 +175,7 @@ func (w *waiter) noteRefusal(refused *refusal) error {
 
 	e.mu.Lock()
 	w.asking = false
-	l.noteAnswer(true)
-	l.trim()
+	l.noteAnswer(w.kind)
 	sleeps := !w.noWait && !w.probing
 	if w.probing {
 		w.probing, w.escorted = false, false
@@ -185,6 +184,7 @@ func (w *waiter) noteRefusal(refused *refusal) error {
 	} else if sleeps {
 		w.wakeIn(pause)
 	}
+	l.trim()
 	if sleeps && len(l.grants) > 0 && w.kind.Sharing != Counted && w.kind.Sharing != Joined {
 		l.grants[0].warnOfSelfWait(w.start)
 	}

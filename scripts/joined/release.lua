@@ -1,5 +1,5 @@
--- Removes an importer or an exporter from a lock, or else from its queue. It sweeps dead importers, and wakes whoever is next.
--- KEYS: lock, [queue of the importers of this depth (1 for the first exporter), importers' deadlines, the lock's queue]
+-- Removes an importer or an exporter from a lock, or else from its queue. It sweeps dead holders, and wakes whoever is next.
+-- KEYS: lock, [queue of the importers of this depth (1 for the first exporter), holders' deadlines, the lock's queue]
 -- ARGV: owner, prefix of the wake channels, Java's channel, "sharded" or ""
 -- Reply: 1 if the owner held the lock, else 0
 -- Safe to run twice, and when memory is full.
@@ -12,7 +12,7 @@ local lock = KEYS[1]
 local held = redis.pcall('hdel', lock, ARGV[1]) == 1
 if KEYS[3] then
   redis.call('zrem', KEYS[3], ARGV[1])
-  sweepImporters()
+  sweepHolders()
 end
 if not held then
   leave()

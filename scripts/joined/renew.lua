@@ -1,7 +1,7 @@
--- Extends the locks that importers still hold.
--- KEYS: for each lock, itself and its importers' deadlines
--- ARGV: for each lock, the importer and its lease in ms
--- Reply: for each lock, 1, or 0 if the importer is gone
+-- Extends the locks that importers or exporters still hold.
+-- KEYS: for each lock, itself and its holders' deadlines
+-- ARGV: for each lock, the owner and its lease in ms
+-- Reply: for each lock, 1, or 0 if the owner is gone
 -- Safe to run twice, and when memory is full.
 --include clock
 --include extend
@@ -12,7 +12,7 @@ for i = 1, #KEYS, 2 do
   table.insert(held, present and 1 or 0)
   if present then
     extend(lock, lease)
-    redis.call('zadd', leases, now + lease, owner)
+    redis.call('zadd', leases, math.max(now + lease, tonumber(redis.call('zscore', leases, owner) or 0)), owner)
     extend(leases, lease)
   end
 end

@@ -10,10 +10,12 @@ end
 local function sweepReaders()
   local lock, leases, foreign = KEYS[1], KEYS[3], false
   if leases then
-    for _, reader in ipairs(redis.call('zrangebyscore', leases, '-inf', now)) do
+    -- In a migrating slot, a key that has just been emptied gives an error.
+    for _, reader in ipairs(redis.pcall('zrangebyscore', leases, '-inf', now) or {}) do
       redis.call('hdel', lock, reader)
       redis.call('zrem', leases, reader)
     end
+    if type(redis.pcall('zcard', leases)) ~= 'number' then leases = nil end
   end
   if leases and redis.call('hlen', lock) - 1 ~= redis.call('zcard', leases) then
     local fields = redis.call('hgetall', lock)

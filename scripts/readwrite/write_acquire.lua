@@ -1,11 +1,11 @@
 -- Takes the write lock if nobody alive holds either side and no live waiter is ahead.
--- KEYS: lock, queue, readers' deadlines
+-- KEYS: lock, [queue, readers' deadlines]
 -- ARGV: owner ending in ":write", lease in ms, ms that a place in the queue lasts or 0
 -- Reply: 0; else {"busy" | "foreign" | "kind", ms until the obstacle expires or -1}
 -- Safe to run twice: the owner finds its own field.
 local lock, owner = KEYS[1], ARGV[1]
 
-if redis.call('exists', lock, KEYS[2]) > 0 then
+if redis.call('exists', lock, KEYS[2] or lock) > 0 then
   if redis.call('hexists', lock, owner) == 1 then
     --include extend
     extend(lock, ARGV[2])
