@@ -1,0 +1,143 @@
+package doctor
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"strings"
+
+	"github.com/leash/leash"
+	"github.com/leash/leash/internal/cli/survey"
+)
+
+const connection = "connection"
+
+// facts are a server's INFO fields and settings.
+type facts struct {
+	values  map[string]string
+	refusal error // why some are missing
+}
+
+func examineServer(ctx context.Context, master survey.Master) []Finding {
+	f, err := gather(ctx, master)
+	if err != nil {
+		return []Finding{{Check: connection, Result: Fail, Found: err.Error(), Risk: "Locks and sequences on this server cannot be used."}}
+	}
+	return []Finding{f.version(), f.eviction(), f.persistence(), f.replicas()}
+}
+
+// gather fails only if the server does not answer.
+func gather(ctx context.Context, master survey.Master) (facts, error) {
+	f := facts{values: map[string]string{}}
+	// No ACL denies HELLO, so the version is known even where INFO is not.
+	for _, command := range [][]string{{"HELLO"}, {"INFO"}, {"CONFIG", "GET", "save"}, {"CONFIG", "GET", "appendfsync"}} {
+		reply, err := master.Do(ctx, command...)
+		switch {
+		case errors.Is(err, leash.ErrUnavailable):
+			return f, err
+		case err != nil:
+			f.refusal = cmp.Or(f.refusal, err)
+		case command[0] == "INFO":
+			text, _ := reply.ToString()
+			for line := range strings.Lines(text) {
+				name, value, _ := strings.Cut(strings.TrimSpace(line), ":")
+				f.values[name] = value
+			}
+		default:
+			fields, _ := reply.AsMap()
+			for name, value := range fields {
+				f.values[name], _ = value.ToString()
+			}
+		}
+	}
+	return f, nil
+}
+
+func (f facts) unknown(check, risk string) Finding {
+	found := "the server does not report it"
+	if f.refusal != nil {
+		found = f.refusal.Error()
+	}
+	return Finding{Check: check, Result: Unknown, Found: found, Risk: risk}
+}
+
+func (f facts) version() Finding {
+	const check, risk = "version", "leash needs Redis 6.2 or later, or Valkey."
+	version := cmp.Or(f.values["version"], f.values["redis_version"])
+	var major, minor int
+	if _, err := fmt.Sscanf(version, "%d.%d", &major, &minor); err != nil {
+		return f.unknown(check, risk)
+	}
+	found := cmp.Or(f.values["server"], "redis") + " " + version
+	if major < 6 || major == 6 && minor < 2 {
+		return Finding{Check: check, Result: Fail, Found: found, Risk: risk}
+	}
+	return Finding{Check: check, Result: OK, Found: found}
+}
+
+func (f facts) eviction() Finding {
+	const (
+		check    = "eviction"
+		locks    = "When memory is full, Redis can evict a held lock, which lets a second holder in."
+		counters = " It can evict a counter too, and IDs then repeat."
+		remedy   = " Set maxmemory-policy to noeviction."
+	)
+	switch policy := f.values["maxmemory_policy"]; {
+	case policy == "":
+		return f.unknown(check, "Unless maxmemory-policy is noeviction, a full Redis can evict a held lock or a counter.")
+	case policy == "noeviction":
+		return Finding{Check: check, Result: OK, Found: policy}
+	case f.values["maxmemory"] == "0":
+		return Finding{Check: check, Result: OK, Found: policy + ", but no memory limit"}
+	case strings.HasPrefix(policy, "volatile"):
+		return Finding{Check: check, Result: Warn, Found: policy, Risk: locks + remedy}
+	default:
+		return Finding{Check: check, Result: Warn, Found: policy, Risk: locks + counters + remedy}
+	}
+}
+
+func (f facts) persistence() Finding {
+	const (
+		check  = "persistence"
+		effect = ": a second holder can get in, and IDs can repeat. Fenced and ClockFloor guard against that."
+		remedy = " So does appendonly yes with appendfsync always."
+	)
+	warn := func(found, loss string) Finding {
+		return Finding{Check: check, Result: Warn, Found: found, Risk: loss + effect + remedy}
+	}
+	fsync := f.values["appendfsync"]
+	save, saveKnown := f.values["save"]
+	switch aof := f.values["aof_enabled"]; {
+	case aof == "", aof == "1" && fsync == "":
+		return f.unknown(check, "A crash may lose writes"+effect)
+	case aof == "1" && fsync == "always":
+		return Finding{Check: check, Result: OK, Found: "append-only file, appendfsync always"}
+	case aof == "1":
+		return warn("append-only file, appendfsync "+fsync, "A crash of the machine loses the latest writes")
+	case !saveKnown:
+		return warn("no append-only file", "A crash loses all writes since the last snapshot, if there is one")
+	case save != "":
+		return warn("snapshots only", "A crash loses all writes since the last snapshot")
+	}
+	return warn("none", "A restart loses every lock and counter")
+}
+
+func (f facts) replicas() Finding {
+	const (
+		check    = "replicas"
+		failover = "A failover can lose the latest grants and ID blocks. WithReplicaAck narrows that; Fenced and ClockFloor guard against it."
+	)
+	switch role, count := f.values["role"], f.values["connected_slaves"]; {
+	case role == "slave" || role == "replica":
+		return Finding{Check: check, Result: Fail, Found: "this server is a replica",
+			Risk: "A replica grants no locks. Give the URL of the master, or of its Sentinels."}
+	case count == "":
+		return f.unknown(check, failover)
+	case count == "0":
+		return Finding{Check: check, Result: Warn, Found: "none",
+			Risk: "While this server is down nobody gets a lock, and holders lose theirs within a lease."}
+	default:
+		return Finding{Check: check, Result: Warn, Found: count + " connected", Risk: failover}
+	}
+}

@@ -1,0 +1,157 @@
+package cli
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io/fs"
+	"os/exec"
+	"os/signal"
+	"sync/atomic"
+	"time"
+
+	"github.com/spf13/cobra"
+
+	"github.com/leash/leash"
+	"github.com/leash/leash/internal/cli/job"
+	"github.com/leash/leash/internal/engine"
+	"github.com/leash/leash/internal/event"
+	"github.com/leash/leash/watchdog"
+)
+
+// runner is one leash run.
+type runner struct {
+	server  *server
+	name    string
+	wait    duration
+	limited bool // --wait was given
+	lease   duration
+	fenced  bool
+
+	client  *leash.Client
+	failing atomic.Bool // the last renewal failed
+}
+
+func runCommand(s *server) *cobra.Command {
+	r := &runner{server: s, lease: duration(30 * time.Second)}
+	cmd := &cobra.Command{
+		Use:   "run NAME [flags] -- COMMAND [ARG...]",
+		Short: "Run a command under a lock, like flock across machines",
+		Long: `Wait for a lock, run a command, and release the lock when the command exits.
+If the lock is lost, the command's process group is stopped before the lease can end.
+A leash run of the same name inside the command re-enters the lock.
+
+The exit status is the command's, or 75 if the lock was not acquired, 76 if it was lost,
+and 69 if Redis is unavailable.`,
+		Example: "  leash run backup --wait 0 -- ./backup.sh",
+		Args:    nameAndCommand,
+		RunE: func(cmd *cobra.Command, args []string) error {
+			r.name, r.limited = args[0], cmd.Flags().Changed("wait")
+			return r.run(cmd.Context(), args[1:])
+		},
+	}
+	cmd.SetFlagErrorFunc(func(cmd *cobra.Command, err error) error {
+		if len(cmd.Flags().Args()) > 1 {
+			return misuse(cmd, "%v: put -- before the command", err)
+		}
+		return misuse(cmd, "%v", err)
+	})
+	cmd.Flags().VarP(&r.wait, "wait", "w", "give up after this long; 0 does not wait (default: no limit)")
+	cmd.Flags().Var(&r.lease, "lease", "how long the lock outlives a leash that dies; it is renewed while the command runs")
+	cmd.Flags().BoolVar(&r.fenced, "fenced", false, "give the command a fencing token in $"+tokenVariable)
+	return cmd
+}
+
+func nameAndCommand(cmd *cobra.Command, args []string) error {
+	dash := cmd.ArgsLenAtDash()
+	switch {
+	case dash < 0 && len(args) > 1:
+		return misuse(cmd, "put -- between the NAME and the command")
+	case dash < 0:
+		dash = len(args)
+	}
+	if err := oneName(cmd, args[:dash]); err != nil {
+		return err
+	}
+	if dash == len(args) {
+		return misuse(cmd, "the command is missing: write leash run NAME -- COMMAND")
+	}
+	return nil
+}
+
+func (r *runner) run(ctx context.Context, command []string) error {
+	lease := time.Duration(r.lease)
+	if err := engine.CheckLease("--lease", lease); err != nil {
+		return err
+	}
+	path, err := exec.LookPath(command[0]) // before a long wait, not after it
+	if err != nil {
+		return cannotRun(err)
+	}
+	if r.client, err = r.server.client(leash.WithLease(lease), leash.WithObserver(r.observe)); err != nil {
+		return err
+	}
+	defer r.client.Close()
+
+	// Listening from here on leaves no moment at which a signal kills leash and strands the lock.
+	signals := job.Listen()
+	defer signal.Stop(signals)
+	ctx, stop := interruptible(ctx)
+	defer stop()
+	hold, err := r.acquire(ctx)
+	if err != nil {
+		return orInterruption(ctx, err)
+	}
+	env, err := r.environment(hold.Context())
+	if err = orInterruption(ctx, err); err != nil {
+		_ = hold.Unlock() // or else it expires
+		return lostOr(err)
+	}
+	ending, err := job.Run(job.Spec{
+		Path: path, Args: command, Env: env, Signals: signals,
+		Lost: hold.Lost(),
+		// Export looks at the clock, while Lost may not have closed yet just after a suspension.
+		Held: func() bool { _, err := leash.Export(hold.Context(), r.name); return err == nil },
+		// The other half of the margin is for clock drift, and for the kill to take effect.
+		Grace:      watchdog.Margin(lease) / 2,
+		Suspending: func() { note("%q is not renewed while suspended, and is lost within %v", r.name, lease) },
+	})
+	unlockErr := hold.Unlock()
+	if err != nil {
+		return cannotRun(err)
+	}
+	return r.outcome(ending, unlockErr)
+}
+
+func (r *runner) outcome(ending job.Ending, unlockErr error) error {
+	switch {
+	case ending.Evicted:
+		return statusError{fmt.Errorf("stopped the command: %w", unlockErr), exitLost}
+	case errors.Is(unlockErr, leash.ErrLost):
+		return statusError{fmt.Errorf("the command exited with status %d, but not under the lock: %w", ending.Status, unlockErr), exitLost}
+	case unlockErr != nil:
+		note("could not release %q, which expires within %v: %v", r.name, &r.lease, errors.Unwrap(unlockErr))
+	}
+	return endingError{ending}
+}
+
+// observe reports the first of a series of failed renewals.
+func (r *runner) observe(_ context.Context, e leash.Event) {
+	if e.Op == event.Renew && !r.failing.Swap(e.Err != nil) && e.Err != nil {
+		note("cannot renew %q, and keeps trying while the lease lasts: %v", r.name, e.Err)
+	}
+}
+
+func lostOr(err error) error {
+	if errors.Is(err, leash.ErrLost) {
+		return statusError{err, exitLost}
+	}
+	return err
+}
+
+func cannotRun(err error) error {
+	if errors.Is(err, exec.ErrNotFound) || errors.Is(err, fs.ErrNotExist) {
+		return statusError{err, exitNotFound}
+	}
+	return statusError{err, exitCannotRun}
+}

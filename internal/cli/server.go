@@ -1,0 +1,66 @@
+package cli
+
+import (
+	"cmp"
+	"os"
+	"time"
+
+	"github.com/redis/rueidis"
+	"github.com/spf13/cobra"
+
+	"github.com/leash/leash"
+	"github.com/leash/leash/internal/cli/survey"
+	"github.com/leash/leash/internal/link"
+)
+
+const (
+	defaultURL     = "redis://127.0.0.1:6379"
+	urlVariable    = "LEASH_URL"
+	prefixVariable = "LEASH_PREFIX"
+)
+
+// server is the Redis that the global flags name.
+type server struct {
+	url     string // empty if neither the flag nor the environment gives one
+	prefix  string
+	timeout duration
+}
+
+func (s *server) resolve(cmd *cobra.Command) error {
+	switch {
+	case cmd.Flags().Changed("url") && s.url == "":
+		// Most likely an unset shell variable. A lock on the default server would exclude nobody.
+		return misuse(cmd, "--url is empty")
+	case time.Duration(s.timeout) < time.Millisecond:
+		return misuse(cmd, "--timeout must be 1ms or more")
+	}
+	s.url = cmp.Or(s.url, os.Getenv(urlVariable))
+	if !cmd.Flags().Changed("prefix") {
+		s.prefix = os.Getenv(prefixVariable)
+	}
+	return nil
+}
+
+func (s *server) options() (rueidis.ClientOption, error) {
+	return link.ParseURL(cmp.Or(s.url, defaultURL))
+}
+
+// client logs nothing: each command reports what concerns it in its own words.
+func (s *server) client(opts ...leash.Option) (*leash.Client, error) {
+	options, err := s.options()
+	if err != nil {
+		return nil, err
+	}
+	return leash.New(options, append(opts,
+		leash.WithKeyPrefix(s.prefix), leash.WithOutageTimeout(time.Duration(s.timeout)), leash.WithLogger(nil))...)
+}
+
+// survey returns a view of the locks, which the caller closes.
+func (s *server) survey() (*survey.Survey, error) {
+	options, err := s.options()
+	if err != nil {
+		return nil, err
+	}
+	timeout := time.Duration(s.timeout)
+	return survey.New(link.New(link.Config{Options: options, Outage: timeout, Silence: max(timeout/2, time.Second)}), s.prefix), nil
+}

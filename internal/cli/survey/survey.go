@@ -1,0 +1,105 @@
+// Package survey finds and describes locks without being told their kind.
+// It is stricter than package engine, because the keys that it meets may be anybody's.
+package survey
+
+import (
+	"context"
+	"crypto/sha1" //nolint:gosec // Redis names a script by its SHA-1
+	_ "embed"
+	"errors"
+	"fmt"
+	"regexp"
+	"slices"
+	"strconv"
+	"strings"
+
+	"github.com/leash/leash/internal/engine"
+	"github.com/leash/leash/internal/errs"
+	"github.com/leash/leash/internal/keys"
+	"github.com/leash/leash/internal/link"
+	"github.com/leash/leash/scripts"
+)
+
+//go:embed waiters.lua
+var waitersSource string
+
+var waitersScript = &scripts.Script{Source: waitersSource, SHA: fmt.Sprintf("%x", sha1.Sum([]byte(waitersSource)))} //nolint:gosec // as above
+
+var errNoLock = errors.New("the key holds something other than a lock")
+
+// Survey looks at the locks under one key prefix.
+type Survey struct {
+	Link   *link.Link
+	Prefix string
+}
+
+// New returns a Survey that owns the link.
+func New(l *link.Link, prefix string) *Survey { return &Survey{Link: l, Prefix: prefix} }
+
+// Close closes the link.
+func (s *Survey) Close() { s.Link.Close() }
+
+// Lock is a snapshot of one name. It is free if it has no Holders.
+type Lock struct {
+	Name string
+	engine.State
+	// Foreign marks a string with a TTL that leash did not write. It may be another library's mutex,
+	// or a session or a cached secret, so its value, which stands as the holder's Owner, must not be shown.
+	Foreign bool
+	// Waiters are owners, in order of arrival.
+	Waiters []string
+}
+
+// Describe refuses a key that cannot be a lock.
+func (s *Survey) Describe(ctx context.Context, name string) (Lock, error) {
+	state, err := engine.Inspect(ctx, s.Link, s.Prefix+name)
+	if err != nil {
+		return Lock{}, errs.Wrap("inspect", name, err)
+	}
+	lock := Lock{Name: name, State: state}
+	switch {
+	case state.Layout == engine.LayoutMutex:
+		lock.Foreign = !madeByLeash(state.Holders[0].Owner)
+	case state.Layout == engine.LayoutOther,
+		slices.ContainsFunc(state.Holders, func(h engine.Holder) bool { return !isOwner(h.Owner) }):
+		return Lock{}, errs.Wrap("inspect", name, errNoLock)
+	}
+	for _, queue := range queues(s.Prefix+name, state) {
+		reply, err := s.Link.Run(ctx, link.Call{Script: waitersScript, Keys: []string{queue}})
+		if err != nil {
+			return Lock{}, errs.Wrap("inspect", name, err)
+		}
+		waiters, _ := reply.AsStrSlice()
+		lock.Waiters = append(lock.Waiters, waiters...)
+	}
+	return lock, nil
+}
+
+// queues puts those of importers first: they wait for another importer, and get in before any stranger.
+func queues(key string, state engine.State) []string {
+	var names []string
+	for _, h := range state.Holders {
+		serial, _ := keys.Serial(h.Owner)
+		if _, suffix, imported := strings.Cut(serial, "."); imported {
+			depth, _ := strconv.Atoi(suffix)
+			names = append(names, keys.ImportQueue(key, depth))
+		}
+	}
+	return append(names, keys.Queue(key))
+}
+
+// Free deletes a held lock, unless it has a holder that the snapshot lacks. It reports whether it did.
+func (s *Survey) Free(ctx context.Context, shown Lock) (bool, error) {
+	freed, err := engine.Force(ctx, s.Link, s.Prefix, s.Prefix+shown.Name, shown.State)
+	return freed, errs.Wrap("unlock", shown.Name, err)
+}
+
+// javaOwner is a client's UUID and a thread id, which Redisson's reactive API draws at random.
+var javaOwner = regexp.MustCompile(`^[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}:-?[0-9]+(:write)?$`)
+
+func madeByLeash(owner string) bool {
+	_, made := keys.Serial(owner)
+	return made
+}
+
+func isOwner(text string) bool { return madeByLeash(text) || javaOwner.MatchString(text) }

@@ -1,0 +1,96 @@
+package cli
+
+import (
+	"bufio"
+	"context"
+	"errors"
+	"fmt"
+	"os"
+	"strings"
+
+	"github.com/spf13/cobra"
+
+	"github.com/leash/leash/internal/cli/survey"
+)
+
+type unlocker struct {
+	server       *server
+	yes, foreign bool
+}
+
+func unlockCommand(s *server) *cobra.Command {
+	u := &unlocker{server: s}
+	cmd := &cobra.Command{
+		Use:   "unlock NAME",
+		Short: "Take a lock away from its holder",
+		Long: `Show who holds a lock, ask, and free it, unless another holder has come since.
+A live holder finds out at its next renewal, and works beside the next holder until then.`,
+		Args: oneName,
+		RunE: func(cmd *cobra.Command, args []string) error { return u.unlock(cmd.Context(), args[0]) },
+	}
+	cmd.Flags().BoolVarP(&u.yes, "yes", "y", false, "do not ask")
+	cmd.Flags().BoolVar(&u.foreign, "foreign", false, "also delete a string that leash did not write, as another library's mutex")
+	return cmd
+}
+
+func (u *unlocker) unlock(ctx context.Context, name string) error {
+	view, err := u.server.survey()
+	if err != nil {
+		return err
+	}
+	defer view.Close()
+	lock, err := view.Describe(ctx, name)
+	if err != nil {
+		return err
+	}
+	if len(lock.Holders) == 0 {
+		fmt.Printf("%q is not held.\n", name)
+		return nil
+	}
+	if err := printLocks(lock); err != nil {
+		return err
+	}
+	if err := u.confirm(lock); err != nil {
+		return err
+	}
+	return free(ctx, view, lock)
+}
+
+func (u *unlocker) confirm(lock survey.Lock) error {
+	if lock.Foreign && !u.foreign {
+		return fmt.Errorf("%q may be application data: if it is another library's mutex, pass --foreign", lock.Name)
+	}
+	if u.yes {
+		return nil
+	}
+	fmt.Fprint(os.Stderr, "The holder may still be working. Free the lock? [y/N] ")
+	line, err := bufio.NewReader(os.Stdin).ReadString('\n')
+	switch answer := strings.ToLower(strings.TrimSpace(line)); {
+	case answer == "y", answer == "yes":
+		return nil
+	case err != nil:
+		fmt.Fprintln(os.Stderr)
+		return errors.New("no answer, so nothing was freed: pass --yes to go ahead without one")
+	}
+	return errors.New("nothing was freed")
+}
+
+func free(ctx context.Context, view *survey.Survey, shown survey.Lock) error {
+	freed, err := view.Free(ctx, shown)
+	if err != nil {
+		return err
+	}
+	if freed {
+		fmt.Printf("Freed %q.\n", shown.Name)
+		return nil
+	}
+	now, err := view.Describe(ctx, shown.Name)
+	if err != nil {
+		return err
+	}
+	if len(now.Holders) > 0 {
+		return fmt.Errorf("%q has a new holder, so nothing was freed", shown.Name)
+	}
+	fmt.Printf("%q is no longer held.\n", shown.Name)
+	return nil
+}
