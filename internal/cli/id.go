@@ -9,7 +9,6 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/leash/leash"
 	"github.com/leash/leash/idgen"
 )
 
@@ -79,7 +78,8 @@ func (f *idFlags) draw(cmd *cobra.Command, s *server, name string) ([]string, er
 	if f.order {
 		return f.orderNumbers(ctx, client.GetOrderNumbers(name, f.options(cmd)...))
 	}
-	generator := f.generator(cmd, client, name)
+	// The block is 1 by default, because this process would take the rest of a larger one with it.
+	generator := client.GetIDGenerator(name, append(f.options(cmd), idgen.Block(int(f.block)))...)
 	if advance {
 		if err := generator.AdvanceTo(ctx, int64(f.advanceTo)); err != nil {
 			return nil, err
@@ -91,11 +91,6 @@ func (f *idFlags) draw(cmd *cobra.Command, s *server, name string) ([]string, er
 		ids[i] = strconv.FormatInt(number, 10)
 	}
 	return ids, err
-}
-
-// generator caches nothing by default: this process would take the rest of a block with it.
-func (f *idFlags) generator(cmd *cobra.Command, client *leash.Client, name string) *idgen.Generator {
-	return client.GetIDGenerator(name, append(f.options(cmd), idgen.Block(int(f.block)))...)
 }
 
 func (f *idFlags) orderNumbers(ctx context.Context, orders *idgen.OrderNumbers) ([]string, error) {

@@ -1,0 +1,22 @@
+//go:build unix
+
+package main
+
+import (
+	"syscall"
+	"testing"
+)
+
+func TestDemoWithoutAURLIsEmbedded(t *testing.T) {
+	t.Parallel()
+	site{t: t}.start("demo").await("oversold").signal(syscall.SIGTERM).exits(143)
+}
+
+func TestDemoUsesLeashURLAndTidiesUpWhenInterrupted(t *testing.T) {
+	t.Parallel()
+	s := realSite(t)
+	s.start("demo").await("sold 100").signal(syscall.SIGTERM).exits(143)
+	if calls, left := s.Calls("evalsha"), s.Keys(); calls == 0 || len(left) > 0 {
+		t.Errorf("the demo made %d calls, and left %q", calls, left)
+	}
+}

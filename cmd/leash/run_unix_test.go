@@ -1,0 +1,172 @@
+//go:build unix
+
+package main
+
+import (
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+	"syscall"
+	"testing"
+
+	"github.com/leash/leash"
+	"github.com/leash/leash/internal/redistest"
+)
+
+// script starts leash run on a shell script. flags holds the name too.
+func (s site) script(flags, script string) *process {
+	return s.start(append(strings.Fields("run "+flags), "--", "sh", "-c", script)...)
+}
+
+func (s site) mustBeFree(name string) {
+	s.t.Helper()
+	if s.Int("EXISTS", name) != 0 {
+		s.t.Errorf("%s is still held", name)
+	}
+}
+
+func (p *process) signal(s syscall.Signal) *process {
+	p.t.Helper()
+	if err := p.cmd.Process.Signal(s); err != nil {
+		p.t.Fatal(err)
+	}
+	return p
+}
+
+// stubborn keeps stdout open, in a grandchild too, until its whole group is killed.
+const stubborn = `trap "" TERM; sleep 100 & echo ready; wait`
+
+func TestRunPassesOnStreamsAndStatus(t *testing.T) {
+	s := anySite(t)
+	p := s.script("job", `read line; echo "got $line"; echo oops >&2; exit 7`).say("hello").exits(7)
+	if p.stdout.String() != "got hello\n" || p.stderr.String() != "oops\n" {
+		t.Error("the output is not the command's alone")
+	}
+	s.script("job", `kill -KILL $$`).exits(137)
+	s.run(127, "run", "job", "--", "no-such-command").printed("no-such-command")
+	garbage := filepath.Join(t.TempDir(), "garbage")
+	if err := os.WriteFile(garbage, []byte("\x00"), 0o755); err != nil {
+		t.Fatal(err)
+	}
+	s.run(126, "run", "job", "--", garbage).printed("garbage")
+	s.mustBeFree("job")
+}
+
+func TestRunWaitsAndSaysForWhom(t *testing.T) {
+	s := anySite(t)
+	hold := s.hold(t.Context(), s.client(leash.WithLabel("web-1")).GetLock("job"))
+	s.script("job --wait 0", "echo ran").exits(75).printed(`did not get "job", held by web-1`).hid("ran", "waiting")
+	s.script("job --wait 0.5", "echo ran").exits(75).hid("ran")
+	s.script("job", "echo ran").await("waiting").signal(syscall.SIGTERM).exits(143).hid("ran")
+	s.run(0, "status", "job").printed(` 0$`)
+
+	patient := s.script("job", "echo ran").await(`waiting for "job", held by web-1`).hid("ran")
+	if err := hold.Unlock(); err != nil {
+		t.Fatal(err)
+	}
+	patient.exits(0).printed("^ran$")
+}
+
+func TestRunsExcludeEachOther(t *testing.T) {
+	s := anySite(t)
+	dir := t.TempDir()
+	var runs []*process
+	for range 5 {
+		runs = append(runs, s.script("job --fenced", `cd "`+dir+`" && mkdir inside && echo $LEASH_TOKEN >>tokens && sleep 0.05 && rmdir inside`))
+	}
+	for _, p := range runs {
+		p.exits(0)
+	}
+	text, _ := os.ReadFile(filepath.Join(dir, "tokens"))
+	if tokens := strings.Fields(string(text)); !slices.IsSorted(tokens) || len(slices.Compact(tokens)) != 5 {
+		t.Errorf("the tokens are %q", text)
+	}
+}
+
+func TestRunPassesOnSignalsAndHoldsUntilTheCommandEnds(t *testing.T) {
+	s := anySite(t)
+	p := s.script("job", `trap "echo usr1" USR1; trap "echo term" TERM; echo ready; until read line; do :; done; exit 3`).await("ready")
+	p.signal(syscall.SIGUSR1).await("usr1").signal(syscall.SIGTERM).await("term")
+	s.script("job --wait 0", "true").exits(75)
+	p.say("").exits(3)
+	s.mustBeFree("job")
+
+	p = s.script("job", "echo ready; read line").await("ready").signal(syscall.SIGINT).exits(-1)
+	if got := p.cmd.ProcessState.Sys().(syscall.WaitStatus).Signal(); got != syscall.SIGINT {
+		t.Errorf("leash died of %v", got)
+	}
+	s.mustBeFree("job")
+}
+
+func TestRunKeepsIgnoredSignalsIgnored(t *testing.T) {
+	s := anySite(t)
+	s.launch(s.program("sh", "-c", `trap "" HUP; exec "$LEASH" run job -- sh -c 'kill -HUP $$; echo alive'`)).exits(0).printed("alive")
+}
+
+func TestLossStopsTheWholeGroup(t *testing.T) {
+	t.Parallel()
+	s := anySite(t)
+	polite := s.script("polite --lease 6s", `trap "echo tidied; exit" TERM; sleep 100 & echo ready; wait`).await("ready")
+	nested := s.script("outer --lease 3s", `"$LEASH" run inner -- sh -c '`+stubborn+`'`).await("ready")
+	s.Do("DEL", "polite", "outer")
+	polite.exits(76).printed("tidied", "stopped the command: .*lock lost")
+	nested.exits(76)
+}
+
+func TestOutageStopsTheCommand(t *testing.T) {
+	t.Parallel()
+	s := anySite(t)
+	proxy := redistest.NewProxy(t, s.Addr)
+	s.url = proxy.URL()
+	p := s.script("job --lease 3s", stubborn).await("ready")
+	proxy.BlackHole()
+	p.exits(76).printed("cannot renew", "stopped the command")
+}
+
+func TestLossThatOnlyTheReleaseFinds(t *testing.T) {
+	s := anySite(t)
+	p := s.script("job --lease 1h", "echo ready; read line").await("ready")
+	s.Do("DEL", "job")
+	p.say("").exits(76).printed("exited with status 0")
+}
+
+func TestKillingLeashKillsTheGroup(t *testing.T) {
+	// Once leash has passed on a signal, it has told its guard of the group.
+	p := anySite(t).script("job", `trap "" TERM USR1; sleep 100 & trap "echo usr1" USR1; echo ready; while :; do wait; done`)
+	p.await("ready").signal(syscall.SIGUSR1).await("usr1").signal(syscall.SIGKILL).exits(-1)
+}
+
+func TestWhatTheCommandLeavesRunningStays(t *testing.T) {
+	s := anySite(t)
+	p := s.script("job", `exec 3<&0; (read line <&3; "$LEASH" run job --wait 0 -- echo later) & echo ready`).await("ready")
+	redistest.Eventually(t, "the release", func() bool { return s.Int("EXISTS", "job") == 0 })
+	p.say("").exits(0).printed("^later$") // its inherited hold has ended, so it competed anew
+}
+
+func TestRunNests(t *testing.T) {
+	s, other := anySite(t), anySite(t)
+	other.script("a --url "+s.url+" --prefix app: --fenced", `
+		export FIRST=$LEASH_TOKEN
+		"$LEASH" run b -- sh -ec '
+			echo "b has token [$LEASH_TOKEN]"
+			"$LEASH" run a --wait 0 -- "$LEASH" run a --wait 0 -- sh -ec "
+				test \$LEASH_TOKEN = $FIRST
+				\"\$LEASH\" ls"'`).exits(0).printed(`b has token \[\]`, `^a +lock .*\n +\S+ +1\n +\S+ +1\nb +lock`)
+	s.mustBeFree("app:a")
+	if keys := other.Keys(); len(keys) > 0 {
+		t.Errorf("a nested run went to the wrong server: %q", keys)
+	}
+
+	// The same name on another server is another lock, and hides nothing.
+	s.script("a", `"$LEASH" run a --url `+other.url+` -- "$LEASH" run a --url `+s.url+` --wait 0 -- echo in`).exits(0).printed("^in$")
+	s.script("a", `LEASH_HOLDS= "$LEASH" run a --wait 0 -- true`).exits(75)
+	s.script("a", `"$LEASH" run a --fenced -- true`).exits(64).printed("cannot nest in an unfenced hold")
+}
+
+func TestNestedRunsTakeTurns(t *testing.T) {
+	s := anySite(t)
+	p := s.script("a", `exec 3<&0; for i in 1 2; do "$LEASH" run a -- sh -c 'read line; echo turn' <&3 & done; wait`).await("waiting")
+	redistest.Eventually(t, "the second to queue", func() bool { return len(decode[lockJSON](s.run(0, "status", "a", "--json")).Waiters) == 1 })
+	p.say("\n").exits(0).printed("^turn\nturn$")
+}

@@ -1,0 +1,192 @@
+package leashotel_test
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+	"testing"
+	"time"
+
+	"go.opentelemetry.io/otel"
+	"go.opentelemetry.io/otel/attribute"
+	sdkmetric "go.opentelemetry.io/otel/sdk/metric"
+	"go.opentelemetry.io/otel/sdk/metric/metricdata"
+	sdktrace "go.opentelemetry.io/otel/sdk/trace"
+	"go.opentelemetry.io/otel/sdk/trace/tracetest"
+
+	"github.com/leash/leash"
+	"github.com/leash/leash/idgen"
+	"github.com/leash/leash/internal/redistest"
+	"github.com/leash/leash/leashotel"
+	"github.com/leash/leash/leashtest"
+)
+
+// backend is the real SDK, with readers in place of exporters.
+type backend struct {
+	t       *testing.T
+	reader  *sdkmetric.ManualReader
+	spans   *tracetest.SpanRecorder
+	meters  *sdkmetric.MeterProvider
+	tracers *sdktrace.TracerProvider
+}
+
+func newBackend(t *testing.T) backend {
+	b := backend{t: t, reader: sdkmetric.NewManualReader(), spans: tracetest.NewSpanRecorder()}
+	b.meters = sdkmetric.NewMeterProvider(sdkmetric.WithReader(b.reader))
+	b.tracers = sdktrace.NewTracerProvider(sdktrace.WithSpanProcessor(b.spans))
+	return b
+}
+
+func (b backend) observer(opts ...leashotel.Option) func(context.Context, leash.Event) {
+	return leashotel.NewObserver(append(opts, leashotel.WithMeterProvider(b.meters), leashotel.WithTracerProvider(b.tracers))...)
+}
+
+func (b backend) collect() (metrics []metricdata.Metrics) {
+	var collected metricdata.ResourceMetrics
+	if err := b.reader.Collect(b.t.Context(), &collected); err != nil {
+		b.t.Fatal(err)
+	}
+	for _, scope := range collected.ScopeMetrics {
+		metrics = append(metrics, scope.Metrics...)
+	}
+	return metrics
+}
+
+// series maps each metric and its attributes to its value, or to a histogram's count.
+func (b backend) series() map[string]int64 {
+	values := map[string]int64{}
+	for _, m := range b.collect() {
+		switch data := m.Data.(type) {
+		case metricdata.Sum[int64]:
+			for _, point := range data.DataPoints {
+				values[m.Name+" "+encode(point.Attributes)] = point.Value
+			}
+		case metricdata.Histogram[float64]:
+			for _, point := range data.DataPoints {
+				values[m.Name+" "+encode(point.Attributes)] = int64(point.Count)
+			}
+		}
+	}
+	return values
+}
+
+func encode(set attribute.Set) string {
+	return strings.ReplaceAll(set.Encoded(attribute.DefaultEncoder()), "leash.", "")
+}
+
+func must[T any](value T, err error) T {
+	if err != nil {
+		panic(err)
+	}
+	return value
+}
+
+func TestLocksAndIDsAreMeasuredAndTraced(t *testing.T) {
+	b := newBackend(t)
+	client := leashtest.NewServer(t).Client(leash.WithObserver(b.observer()))
+	request, parent := b.tracers.Tracer("test").Start(t.Context(), "request")
+	ctx, cancel := context.WithCancel(request)
+	defer cancel()
+
+	hold := must(client.GetLock("a\xff").Lock(ctx))
+	must(client.GetMutex("kept").Lock(ctx))
+	if _, err := client.GetLock("a\xff").TryLock(ctx); !errors.Is(err, leash.ErrNotAcquired) {
+		t.Fatal(err)
+	}
+	must(client.GetIDGenerator("ids", idgen.Block(1)).Next(ctx))
+	cancel() // a release counts even after its request has ended
+	if err := hold.Unlock(); err != nil {
+		t.Fatal(err)
+	}
+
+	want := map[string]int64{
+		"leash.lock.wait.duration kind=lock,outcome=ok":           1,
+		"leash.lock.wait.duration kind=lock,outcome=not_acquired": 1,
+		"leash.lock.wait.duration kind=mutex,outcome=ok":          1,
+		"leash.lock.hold.duration kind=lock,outcome=ok":           1,
+		"leash.lock.held kind=lock":                               0,
+		"leash.lock.held kind=mutex":                              1,
+		"leash.lock.losses kind=lock":                             0,
+		"leash.lock.losses kind=mutex":                            0,
+		"leash.id.blocks kind=sequence":                           1,
+		"leash.id.reserve.duration kind=sequence,outcome=ok":      1,
+	}
+	redistest.Eventually(t, "the block's span", func() bool { return len(b.spans.Ended()) >= 5 })
+	if got := b.series(); !maps.Equal(got, want) {
+		t.Errorf("the metrics are %v", got)
+	}
+	var spans []string
+	for _, span := range b.spans.Ended() {
+		spans = append(spans, fmt.Sprint(span.Name(), " ", encode(attribute.NewSet(span.Attributes()...)), " ", span.Status().Code))
+		if span.Parent().SpanID() != parent.SpanContext().SpanID() {
+			t.Errorf("%s is not a child of the request", span.Name())
+		}
+	}
+	slices.Sort(spans)
+	if !slices.Equal(spans, []string{
+		"leash.acquire kind=lock,name=a\uFFFD,outcome=not_acquired Unset",
+		"leash.acquire kind=lock,name=a\uFFFD,outcome=ok Unset",
+		"leash.acquire kind=mutex,name=kept,outcome=ok Unset",
+		"leash.hold kind=lock,name=a\uFFFD,outcome=ok Unset",
+		"leash.reserve kind=sequence,name=ids,outcome=ok Unset",
+	}) {
+		t.Errorf("the spans are %q", spans)
+	}
+}
+
+func TestOutageCountsFailedRenewalsAndOneLoss(t *testing.T) {
+	b, server := newBackend(t), leashtest.NewServer(t)
+	client := server.Client(leash.WithObserver(b.observer()), leash.WithLease(2*time.Second))
+	hold := must(client.GetLock("a").Lock(t.Context()))
+	server.SetDown(true)
+	<-hold.Lost()
+	server.SetDown(false)
+	_ = hold.Unlock()
+	must(client.GetLock("b").Lock(t.Context()))
+	_ = client.Close() // which waits for the observer, and ends b without a loss
+
+	got := b.series()
+	if got["leash.lock.renewal.failures kind=lock,outcome=unavailable"] == 0 || got["leash.lock.losses kind=lock"] != 1 ||
+		got["leash.lock.held kind=lock"] != 0 || got["leash.lock.hold.duration kind=lock,outcome=closed"] != 1 {
+		t.Errorf("the metrics are %v", got)
+	}
+	if !slices.ContainsFunc(b.spans.Ended(), func(span sdktrace.ReadOnlySpan) bool {
+		return span.Name() == "leash.hold" && strings.Contains(span.Status().Description, "lock lost")
+	}) {
+		t.Error("no span reports the loss")
+	}
+}
+
+func TestDurationsAreTheEvents(t *testing.T) {
+	b, start := newBackend(t), time.Unix(1_000, 0)
+	b.observer()(t.Context(), leash.Event{Op: "acquire", Kind: "lock", Start: start, Duration: 1500 * time.Millisecond, Err: context.DeadlineExceeded})
+	if point := b.collect()[0].Data.(metricdata.Histogram[float64]).DataPoints[0]; point.Sum != 1.5 || encode(point.Attributes) != "kind=lock,outcome=timeout" {
+		t.Errorf("the wait is %+v", point)
+	}
+	if span := b.spans.Ended()[0]; !span.StartTime().Equal(start) || span.EndTime().Sub(start) != 1500*time.Millisecond {
+		t.Errorf("the span runs from %v to %v", span.StartTime(), span.EndTime())
+	}
+}
+
+func TestEmptyLabelLeavesTheNameOut(t *testing.T) {
+	b := newBackend(t)
+	observe := b.observer(leashotel.WithNameLabel(func(name string) string { return strings.TrimPrefix(name, "other") }))
+	observe(t.Context(), leash.Event{Op: "acquire", Kind: "lock", Name: "job"})
+	observe(t.Context(), leash.Event{Op: "acquire", Kind: "lock", Name: "other"})
+	if got := b.series(); got["leash.lock.held kind=lock,name=job"] != 1 || got["leash.lock.held kind=lock"] != 1 {
+		t.Errorf("the metrics are %v", got)
+	}
+}
+
+func TestGlobalProvidersAreTheDefault(t *testing.T) {
+	b := newBackend(t)
+	otel.SetMeterProvider(b.meters)
+	otel.SetTracerProvider(b.tracers)
+	leashotel.NewObserver()(t.Context(), leash.Event{Op: "acquire", Kind: "lock", Name: "job"})
+	if b.series()["leash.lock.held kind=lock"] != 1 || len(b.spans.Ended()) != 1 {
+		t.Errorf("the metrics are %v, with %d spans", b.series(), len(b.spans.Ended()))
+	}
+}
