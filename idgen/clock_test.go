@@ -114,3 +114,12 @@ func TestRareNumbersAreCaughtOverASlowLink(t *testing.T) {
 	proxy.SetDelay(30 * time.Millisecond)
 	wantRising(t, draw(t, open(t, proxy.URL()).GetOrderNumbers("n", idgen.Digits(1)), 3))
 }
+
+// Fake time stands still while a goroutine spins, so a spin that only the clock ends would never end.
+func TestACrowdIsServedInFakeTime(t *testing.T) {
+	inFakeTime(t, func(t *testing.T, _ *miniredis.Miniredis, connect func(...leash.Option) *leash.Client) {
+		orders := connect().GetOrderNumbers("n")
+		crowd := together(20, func(int) []string { return draw(t, orders, 1) })
+		wantUnique(t, append(crowd, next(t, orders)))
+	})
+}

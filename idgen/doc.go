@@ -2,8 +2,8 @@
 // The handles come from a leash.Client, and are safe for concurrent use.
 //
 // An ID is never handed out twice while Redis keeps its data. There are gaps: a client reserves a block
-// of IDs at a time, and what it has not used when it stops is lost. IDs rise within one client
-// unless they are striped, and across clients only with Block(1).
+// of IDs at a time, and what it has not used when it stops is lost. Unless they are striped, IDs rise
+// within one client for the same options, and across clients only with Block(1).
 //
 // If Redis loses data, a client that has used the sequence fails with [ErrRewound] at its next reservation,
 // but a new client cannot know. [MustExist] guards it against a counter that is gone, and [ClockFloor] against a

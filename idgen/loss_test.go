@@ -6,6 +6,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/leash/leash"
 	"github.com/leash/leash/idgen"
 	"github.com/leash/leash/internal/redistest"
 )
@@ -131,6 +132,21 @@ func TestMustExist(t *testing.T) {
 			wantErr(t, errOf(ids.Next(t.Context())), idgen.ErrMissing)
 			wantErr(t, errOf(open(t, url).GetIDGenerator("n", opts...).Next(t.Context())), idgen.ErrMissing)
 			wantEqual(t, len(admin.Keys()), 0)
+		}
+	})
+}
+
+func TestMustExistTellsAConflictFromAMissingStripe(t *testing.T) {
+	onEachServer(t, func(t *testing.T, url string, admin *redistest.Node) {
+		client := open(t, url)
+		next(t, client.GetIDGenerator("striped", idgen.Stripes(3)))
+		admin.Do("SET", "spring", "41")
+		admin.Do("SET", "lock", "token", "PX", "600000")
+		for name, want := range map[string]error{
+			"striped": idgen.ErrConflict, "spring": idgen.ErrConflict, "lock": leash.ErrInvalid, "absent": idgen.ErrMissing,
+		} {
+			// With so many stripes, the first turn seldom falls on the one that has the definition.
+			wantErr(t, errOf(client.GetIDGenerator(name, idgen.Stripes(256), idgen.MustExist()).Next(t.Context())), want)
 		}
 	})
 }

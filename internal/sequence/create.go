@@ -46,7 +46,7 @@ func (t trip) create(stripe int, mark position, p policy) *link.Failure {
 	case p.mustExist && lost:
 		return final(fmt.Errorf("%w: %w", ErrMissing, rewoundError("is gone", mark)))
 	case p.mustExist:
-		return final(fmt.Errorf("%w: AdvanceTo creates it", ErrMissing))
+		return final(t.whyMissing(stripe))
 	case lost:
 		return final(rewoundError("is gone", mark))
 	}
@@ -69,6 +69,17 @@ func (t trip) create(stripe int, mark position, p policy) *link.Failure {
 		return nil
 	})
 	return nil
+}
+
+// whyMissing looks at the sequence's own key, because a later stripe is also absent when the name is defined otherwise.
+func (t trip) whyMissing(stripe int) error {
+	if stripe != 0 {
+		found, failure := t.inspect(t.keys[0])
+		if failure == nil && found.status != absent && (found.status != defined || found.text(0) != t.definition) {
+			return t.mismatch(found)
+		}
+	}
+	return fmt.Errorf("%w: AdvanceTo creates it", ErrMissing)
 }
 
 // claim makes sure that the sequence's own key has its definition, and returns where that counter stands.

@@ -19,17 +19,58 @@ import (
 
 func TestMain(m *testing.M) { goleak.VerifyTestMain(m) }
 
+// newPool works under synctest. Its server cannot be reached until up is closed.
+func newPool(t *testing.T, up <-chan struct{}) (*Pool, *miniredis.Miniredis) {
+	server := miniredis.NewMiniRedis()
+	t.Cleanup(server.Close)
+	connection := link.New(link.Config{Outage: time.Hour, Silence: time.Hour, Options: rueidis.ClientOption{
+		InitAddress: []string{"memory:6379"},
+		DialCtxFn: func(context.Context, string, *net.Dialer, *tls.Config) (net.Conn, error) {
+			select {
+			case <-up:
+				return server.Dial()
+			default:
+				return nil, errors.New("down")
+			}
+		},
+	}})
+	t.Cleanup(connection.Close)
+	pool := NewPool(Config{Link: connection})
+	t.Cleanup(pool.Close)
+	return pool, server
+}
+
+func TestCallersThatGaveUpDoNotPileUpDuringAnOutage(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		up := make(chan struct{})
+		pool, _ := newPool(t, up)
+		ids := pool.Generator("n", &Options{})
+		for range 1000 {
+			ctx, cancel := context.WithTimeout(t.Context(), time.Millisecond)
+			if _, err := ids.Next(ctx); !errors.Is(err, context.DeadlineExceeded) {
+				t.Fatal(err)
+			}
+			cancel()
+		}
+		s := ids.supply.Load()
+		s.sequence.mu.Lock()
+		queued := len(s.waiters)
+		s.sequence.mu.Unlock()
+		if queued > 4 {
+			t.Errorf("%d callers are queued, and none waits", queued)
+		}
+		close(up)
+		if _, err := ids.Next(t.Context()); err != nil {
+			t.Error(err)
+		}
+	})
+}
+
 func TestIdleSequencesAreEvictedButAHandleKeepsItsMark(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		server := miniredis.NewMiniRedis()
-		defer server.Close()
-		connection := link.New(link.Config{Outage: time.Second, Silence: time.Hour, Options: rueidis.ClientOption{
-			InitAddress: []string{"memory:6379"},
-			DialCtxFn:   func(context.Context, string, *net.Dialer, *tls.Config) (net.Conn, error) { return server.Dial() },
-		}})
-		defer connection.Close()
-		pool := NewPool(Config{Link: connection})
-		defer pool.Close()
+		up := make(chan struct{})
+		close(up)
+		pool, server := newPool(t, up)
 
 		kept := pool.Generator("kept", &Options{})
 		if _, err := kept.Next(t.Context()); err != nil {

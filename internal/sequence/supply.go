@@ -16,6 +16,7 @@ import (
 const (
 	smallestCrowd = 8
 	gatherFor     = 50 * time.Microsecond // a fraction of a round trip, and too short for a timer
+	gatherYields  = 1000                  // under testing/synctest, the clock stands still while a goroutine runs
 )
 
 // supply hands out the IDs of one sequence under one policy, with one fetch in flight at most.
@@ -57,6 +58,8 @@ func (w *waiter) add(ids span) {
 	}
 }
 
+func (w *waiter) gaveUp() bool { return w.ctx.Err() != nil }
+
 // fill reports whether the cache had all that w was missing.
 func (w *waiter) fill(c *cache) bool {
 	for w.missing > 0 {
@@ -77,8 +80,7 @@ func (s *supply) draw(ctx context.Context, count int64) ([]span, error) {
 	w.ids = w.room[:0]
 	served := w.fill(&s.cache)
 	if !served {
-		w.done = make(chan struct{})
-		s.waiters = append(s.waiters, w)
+		s.enqueue(w)
 	}
 	s.fetchIfNeeded()
 	s.sequence.mu.Unlock()
@@ -89,8 +91,19 @@ func (s *supply) draw(ctx context.Context, count int64) ([]span, error) {
 	case <-w.done:
 		return w.ids, w.err
 	case <-ctx.Done():
-		return nil, ctx.Err() // the fetch goes on for the others, and the next one drops w
+		return nil, ctx.Err() // the fetch goes on for the others, and w is dropped later
 	}
+}
+
+// enqueue clears out the callers that gave up before it lets the queue grow, as one fetch can last a whole outage.
+func (s *supply) enqueue(w *waiter) {
+	if count := len(s.waiters); count > 0 && count == cap(s.waiters) {
+		// The first stays: an ErrOverflow from the fetch in flight is meant for it.
+		live := slices.DeleteFunc(s.waiters[1:], (*waiter).gaveUp)
+		s.waiters = s.waiters[:1+len(live)]
+	}
+	w.done = make(chan struct{})
+	s.waiters = append(s.waiters, w)
 }
 
 func (s *supply) prefetch() {
@@ -159,13 +172,15 @@ func (s *supply) gather() {
 	if s.caches() || s.crowd < smallestCrowd {
 		return
 	}
-	for began := time.Now(); time.Since(began) < gatherFor; runtime.Gosched() {
+	began := time.Now()
+	for range gatherYields {
 		s.sequence.mu.Lock()
 		waiting := len(s.waiters)
 		s.sequence.mu.Unlock()
-		if waiting >= s.crowd {
+		if waiting >= s.crowd || time.Since(began) >= gatherFor {
 			return
 		}
+		runtime.Gosched()
 	}
 }
 
@@ -173,7 +188,7 @@ func (s *supply) gather() {
 func (s *supply) plan(now time.Time) (context.Context, request, int64) {
 	s.sequence.mu.Lock()
 	defer s.sequence.mu.Unlock()
-	s.dropCancelled()
+	s.waiters = slices.DeleteFunc(s.waiters, (*waiter).gaveUp)
 	size := s.policy.block
 	if size == 0 {
 		size = s.pace.next(now)
@@ -188,10 +203,6 @@ func (s *supply) plan(now time.Time) (context.Context, request, int64) {
 	}
 	first := s.waiters[0]
 	return first.ctx, request{policy: s.policy, wanted: min(max(size, demand), maxIDs), needed: first.missing}, size
-}
-
-func (s *supply) dropCancelled() {
-	s.waiters = slices.DeleteFunc(s.waiters, func(w *waiter) bool { return w.ctx.Err() != nil })
 }
 
 // deliver shares out new IDs, and returns the waiters that now have all they asked for.
