@@ -91,6 +91,9 @@ func (t trip) claim(p policy) (position, *link.Failure) {
 			return 0, failure
 		}
 		from, _, failure := t.advance(0, max(positionOf(p.start), highest), p.start, mayCreate)
+		if failure == nil {
+			failure = t.markPlain() // Redis may have lost its data between the two calls
+		}
 		return from, failure
 	}
 	// The client has seen the sequence, so its key must still be there.
