@@ -33,7 +33,7 @@ func TestPlantedBugs(t *testing.T) {
 				_ = s.Set(counter, "1")
 			}
 			r.processes[0].crash() // a new client cannot know
-			time.Sleep(2 * pace)
+			time.Sleep(pace)
 		}},
 		"tokens fall": {rising, func(r *round, s *embedded.Server) {
 			s.SetTime(r.record.start.Add(-r.record.now()))
@@ -54,7 +54,7 @@ func expectViolation(t *testing.T, r *run, promise string, sabotage func(*round)
 	for end := time.Now().Add(2 * patience); time.Now().Before(end); {
 		round := r.nextRound()
 		round.play(func() {
-			for ; round.record.now() < 2*lease; time.Sleep(pace / 2) {
+			for ; round.record.now() < 2*lease; time.Sleep(3 * poll) {
 				sabotage(round)
 			}
 		})

@@ -9,9 +9,9 @@ import (
 )
 
 const (
-	poll = 5 * time.Millisecond
+	poll = 10 * time.Millisecond
 	// graceSamples is how often this process must wake from a timer before the watchdog's counts as overdue.
-	graceSamples = 100
+	graceSamples = 50
 )
 
 // watched is a hold, and what is known for certain of its context's life.

@@ -11,7 +11,7 @@ import (
 
 const (
 	// pace is a worker's mean rest between calls.
-	pace       = 70 * time.Millisecond
+	pace       = 140 * time.Millisecond
 	permits    = 2
 	fixedLease = 3 * lease / 5
 
