@@ -25,7 +25,7 @@ It takes and releases a lock of its own. The exit status is 1 if leash cannot wo
 		if err != nil {
 			return err
 		}
-		defer client.Close()
+		defer client.Close() //nolint:errcheck // always nil
 		view, err := s.survey()
 		if err != nil {
 			return err

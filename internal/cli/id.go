@@ -73,7 +73,7 @@ func (f *idFlags) draw(cmd *cobra.Command, s *server, name string) ([]string, er
 	if err != nil {
 		return nil, err
 	}
-	defer client.Close()
+	defer client.Close() //nolint:errcheck // always nil
 	ctx := cmd.Context()
 	if f.order {
 		return f.orderNumbers(ctx, client.GetOrderNumbers(name, f.options(cmd)...))

@@ -91,7 +91,7 @@ func (r *runner) run(ctx context.Context, command []string) error {
 	if r.client, err = r.server.client(leash.WithLease(lease), leash.WithObserver(r.observe)); err != nil {
 		return err
 	}
-	defer r.client.Close()
+	defer r.client.Close() //nolint:errcheck // always nil
 
 	// Listening from here on leaves no moment at which a signal kills leash and strands the lock.
 	signals := job.Listen()

@@ -13,7 +13,7 @@ import (
 )
 
 const (
-	tokenVariable = "LEASH_TOKEN" //nolint:gosec // the variable's name
+	tokenVariable = "LEASH_TOKEN"
 	// holdsVariable lists the holds of the runs around a command, innermost first, each as tag=export.
 	holdsVariable = "LEASH_HOLDS"
 )
