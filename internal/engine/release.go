@@ -10,8 +10,18 @@ import (
 	"github.com/leash/leash/watchdog"
 )
 
-// cleanUpFor bounds how long a release is repeated in the background. What it misses expires.
-const cleanUpFor = 30 * time.Second
+const (
+	// cleanUpFor bounds how long a release is repeated in the background. What it misses expires.
+	cleanUpFor = 30 * time.Second
+	// courtesy is the head start that Java's waiters get over the client that has just released.
+	courtesy = 2 * time.Millisecond
+)
+
+// Two of the replies of a release script.
+const (
+	notHeld     = 0
+	heardByJava = 2
+)
 
 // identity is how Redis knows one acquisition, as a waiter and then as a holder.
 type identity struct {
@@ -51,9 +61,9 @@ func (g *grant) known() identity {
 	return id
 }
 
-// erase removes the owner from the lock and from its queue. It reports whether the owner held the lock,
-// and whether an attempt without an answer may have released it already.
-func (id *identity) erase(deadline time.Time) (held, repeated bool, failure *link.Failure) {
+// erase removes the owner from the lock and from its queue. It returns the script's outcome,
+// and whether an attempt without an answer may have released the lock already.
+func (id *identity) erase(deadline time.Time) (outcome int64, repeated bool, failure *link.Failure) {
 	l, ctx := id.engine.link, context.Background()
 	args := []string{id.owner, id.engine.wakePrefix, "", l.ShardedFlag()}
 	if id.kind.Channel != nil {
@@ -67,10 +77,10 @@ func (id *identity) erase(deadline time.Time) (held, repeated bool, failure *lin
 			repeated = repeated || failure.MayHaveRun
 			return failure
 		}
-		held, _ = reply.AsBool()
+		outcome, _ = reply.AsInt64()
 		return nil
 	})
-	return held, repeated, failure
+	return outcome, repeated, failure
 }
 
 // discard erases the owner when nobody waits for the outcome.
@@ -82,21 +92,34 @@ func (id *identity) discard() {
 func (g *grant) release() error {
 	e, expiry := g.engine, g.lease.Deadline()
 	id := g.known()
-	held, repeated, failure := id.erase(g.patience(expiry))
+	outcome, repeated, failure := id.erase(g.patience(expiry))
 
 	e.mu.Lock()
 	defer e.mu.Unlock()
-	defer g.lane.removeGrant(g)
+	if outcome == heardByJava {
+		e.spawn(g.standBack)
+	} else {
+		g.lane.removeGrant(g)
+	}
 	switch {
 	case failure != nil:
 		if failure.Passing {
 			e.spawn(g.discard)
 		}
 		return failure.Err
-	case held, repeated && time.Now().Before(expiry):
+	case outcome != notHeld, repeated && time.Now().Before(expiry):
 		return nil
 	}
 	return lostBecause(watchdog.ErrGone)
+}
+
+// standBack keeps this client's next caller waiting a moment longer. Java's waiters have no place
+// in the queue, and would lose every race against a caller that needs no message.
+func (g *grant) standBack() {
+	time.Sleep(courtesy)
+	g.engine.mu.Lock()
+	defer g.engine.mu.Unlock()
+	g.lane.removeGrant(g)
 }
 
 // patience returns when Unlock gives up: there is no point in trying for long after the lease has ended.

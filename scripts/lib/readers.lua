@@ -1,12 +1,6 @@
--- Needs clock and holdkeys. KEYS[1] is a read-write lock in read mode, and KEYS[3] its readers' deadlines.
-local function hasLiveHoldKey(reader, count)
-  for i = 1, tonumber(count) or 0 do
-    if redis.pcall('exists', holdKey(KEYS[1], reader, i)) ~= 0 then return true end
-  end
-  return false
-end
-
--- Removes the dead readers, and the lock if they were all. Returns whether it is free, and whether Java reads on.
+-- Needs clock, owners and holdkeys. KEYS[1] is a read-write lock in read mode, and KEYS[3] its readers' deadlines.
+-- Removes leash's dead readers, and the lock if they were all. Returns whether it is free, and whether Java reads on.
+-- Java's readers go with the hash's TTL: Redisson 3.52 lets the hold keys of live ones expire.
 local function sweepReaders()
   local lock, leases, foreign = KEYS[1], KEYS[3], false
   if leases then
@@ -18,11 +12,11 @@ local function sweepReaders()
     if type(redis.pcall('zcard', leases)) ~= 'number' then leases = nil end
   end
   if leases and redis.call('hlen', lock) - 1 ~= redis.call('zcard', leases) then
-    local fields = redis.call('hgetall', lock)
-    for i = 1, #fields, 2 do
-      local reader = fields[i]
-      if reader ~= 'mode' and not redis.call('zscore', leases, reader) then
-        if hasLiveHoldKey(reader, fields[i + 1]) then foreign = true else redis.call('hdel', lock, reader) end
+    for _, reader in ipairs(redis.call('hkeys', lock)) do
+      if not madeByLeash(reader) then
+        foreign = foreign or reader ~= 'mode'
+      elseif not redis.call('zscore', leases, reader) and redis.pcall('exists', holdKey(lock, reader, 1)) == 0 then
+        redis.call('hdel', lock, reader) -- its deadline expired with the whole key
       end
     end
   end

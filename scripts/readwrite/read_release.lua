@@ -16,6 +16,7 @@ if type(count) ~= 'string' then
 end
 
 --include clock
+--include owners
 --include holdkeys
 --include readers
 --include announce
