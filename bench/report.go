@@ -13,6 +13,12 @@ func (r *rig) report(out io.Writer, all results) {
 	header(out, "Load", "Figure", "leash", "Compared with", "Ratio", "Target", "Met")
 	for _, res := range all {
 		title := res.title
+		for _, s := range res.series {
+			if s.failed { // or its absence would pass unnoticed, and could flatter a ratio
+				row(out, title, "a run of "+s.name+" failed", "", "", "", "", verdict(false))
+				title = ""
+			}
+		}
 		for _, g := range res.goals {
 			if cells, ok := all.judge(res, g); ok {
 				row(out, append([]string{title}, cells...)...)

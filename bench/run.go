@@ -82,7 +82,7 @@ func (r *rig) measure(l load) (result, error) {
 	for i, e := range l.entrants {
 		res.series[i].entrant = e
 		if e.role == javaPeer { // a new load takes paths that the JVM has not compiled yet
-			try(i, r.javaWarmUp/12)
+			try(i, r.javaWarmUp/16)
 		}
 	}
 	rounds := r.rounds
