@@ -5,13 +5,14 @@
 -- Safe to run twice: the owner finds its own field.
 local lock, leases, owner, exporter = KEYS[1], KEYS[3], ARGV[1], ARGV[4]
 --include queue
+local now = clock()
 --include importers
 --include extend
 
 local deadlines = sweepHolders()
 if not deadlines[owner] then
   if redis.pcall('hexists', lock, exporter) ~= 1 then return {'gone', -1} end
-  local first = isFirst()
+  local first = not behind()
   for holder, deadline in pairs(deadlines) do
     if depthOf(holder) >= depthOf(owner) then return refuse('busy', deadline - now) end
   end

@@ -1,6 +1,8 @@
 -- Waking waiters. ARGV[2] is the prefix of the clients' own channels. An ACL may deny any channel, hence pcall.
 local function first(queue, count)
-  return queue and redis.call('zrangebyscore', queue, '-inf', '(0', 'limit', 0, count) or {}
+  if not queue then return {} end
+  if count == 1 then return redis.call('zrange', queue, '0', '0') end
+  return redis.call('zrangebyscore', queue, '-inf', '(0', 'limit', '0', count)
 end
 
 local function wake(waiter)

@@ -7,17 +7,17 @@ local lock, owner = KEYS[1], ARGV[1]
 
 local repeated = false
 if redis.call('exists', lock, KEYS[2] or lock) > 0 then
-  repeated = redis.call('hexists', lock, owner) == 1
+  local ttl = redis.call('pttl', lock)
+  repeated = ttl ~= -2 and redis.call('hexists', lock, owner) == 1
   if not repeated then
     --include queue
-    local first, ttl = isFirst(), redis.call('pttl', lock)
+    local wait = behind()
+    if wait then return refuse('busy', ttl == -2 and wait or ttl) end
     if ttl ~= -2 then
       --include owners
-      -- Only the first waiter needs to hear Java's release.
-      local reason = first and obstacle(ttl) or 'busy'
+      local reason = obstacle(ttl) -- only the first waiter needs to hear Java's release
       return reason == 'kind' and {reason, -1} or refuse(reason, ttl)
     end
-    if not first then return refuse('busy') end
     leave(owner)
   end
 end

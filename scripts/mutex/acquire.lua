@@ -9,9 +9,9 @@ if redis.call('exists', mutex, KEYS[2] or mutex) > 0 and redis.call('get', mutex
   local ttl = redis.call('pttl', mutex)
   if ttl == -1 then return {'kind', -1} end
   --include queue
-  local first = isFirst()
   if ttl ~= -2 then return refuse('busy', ttl) end
-  if not first then return refuse('busy') end
+  local wait = behind()
+  if wait then return refuse('busy', wait) end
   leave(owner)
 end
 

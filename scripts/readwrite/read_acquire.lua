@@ -8,7 +8,7 @@ local lock, leases, owner = KEYS[1], KEYS[3], ARGV[1]
 
 local function writerAhead()
   dropDead()
-  for _, waiter in ipairs(waiting(-1)) do
+  for _, waiter in ipairs(redis.call('zrangebyscore', queue, '-inf', '(0')) do
     if waiter == owner then return false end
     if string.sub(waiter, -6) == ':write' then return true end
   end
@@ -18,7 +18,6 @@ end
 local mode, ttl = redis.call('hget', lock, 'mode'), redis.call('pttl', lock)
 if ttl ~= -2 and mode ~= 'read' then
   --include owners
-  dropDead()
   local reason = obstacle(ttl)
   return reason == 'kind' and {reason, -1} or refuse(reason, ttl)
 end
@@ -33,7 +32,7 @@ end
 --include extend
 --include holdkeys
 extend(lock, ARGV[2])
-redis.call('zadd', leases, now + ARGV[2], owner)
+redis.call('zadd', leases, clock() + ARGV[2], owner)
 extend(leases, ARGV[2])
 setHoldKeys(lock, owner, 1, 1, ARGV[2])
 return 0

@@ -13,10 +13,11 @@ if redis.call('exists', lock, KEYS[2] or lock) > 0 then
   end
   --include queue
   --include owners
-  local first, ttl = isFirst(), redis.call('pttl', lock)
+  local first, ttl = not behind(), redis.call('pttl', lock)
   local reason = ttl ~= -2 and first and obstacle(ttl) or 'busy'
   if reason == 'kind' then return {reason, -1} end
   if first and redis.call('hget', lock, 'mode') == 'read' then
+    local now = clock()
     --include holdkeys
     --include readers
     if sweepReaders() then ttl = -2 end

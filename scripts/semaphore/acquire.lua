@@ -5,6 +5,7 @@
 -- Safe to run twice: the owner finds its own member.
 local semaphore, owner, permits = KEYS[1], ARGV[1], tonumber(ARGV[4])
 --include queue
+local now = clock()
 
 local taken = 0
 if redis.call('exists', semaphore) == 1 then

@@ -4,10 +4,7 @@ package survey
 
 import (
 	"context"
-	"crypto/sha1" //nolint:gosec // Redis names a script by its SHA-1
-	_ "embed"
 	"errors"
-	"fmt"
 	"regexp"
 	"slices"
 	"strconv"
@@ -20,10 +17,7 @@ import (
 	"github.com/leash/leash/scripts"
 )
 
-//go:embed waiters.lua
-var waitersSource string
-
-var waitersScript = &scripts.Script{Source: waitersSource, SHA: fmt.Sprintf("%x", sha1.Sum([]byte(waitersSource)))} //nolint:gosec // as above
+var waitersScript = scripts.Load("admin/waiters")
 
 var errNoLock = errors.New("the key holds something other than a lock")
 
