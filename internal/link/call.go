@@ -7,6 +7,7 @@ import (
 
 	"github.com/redis/rueidis"
 
+	"github.com/leash/leash/internal/errs"
 	"github.com/leash/leash/scripts"
 )
 
@@ -37,6 +38,9 @@ func (l *Link) Try(ctx context.Context, deadline time.Time, call Call) (Reply, *
 	if err := ctx.Err(); err != nil {
 		return Reply{}, &Failure{Err: err}
 	}
+	if l.life.Err() != nil {
+		return Reply{}, &Failure{Err: errs.ErrClosed}
+	}
 	if failure := l.Connect(ctx, deadline); failure != nil {
 		return Reply{}, failure
 	}
@@ -62,7 +66,7 @@ func (l *Link) Try(ctx context.Context, deadline time.Time, call Call) (Reply, *
 		return reply, nil
 	}
 	failure := l.classify(ctx, err)
-	if call.Spare > 0 && failure.Migrating() {
+	if call.Spare > 0 && failure.migrating() {
 		fewer := call
 		fewer.Keys, fewer.Spare = call.Keys[:len(call.Keys)-call.Spare], 0
 		return l.Try(ctx, deadline, fewer)

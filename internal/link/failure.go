@@ -26,8 +26,8 @@ type Failure struct {
 	Settled <-chan struct{}
 }
 
-// Migrating reports whether the call's keys lie on two nodes just now. A call with one key would pass.
-func (f *Failure) Migrating() bool {
+// migrating reports whether the call's keys lie on two nodes just now. A call with one key would pass.
+func (f *Failure) migrating() bool {
 	reply, ok := errors.AsType[*rueidis.RedisError](f.Err)
 	return ok && reply.IsTryAgain()
 }
@@ -40,7 +40,10 @@ func (e unsentError) Unwrap() error { return e.error }
 // Redis 6.2 and miniredis bury a script's error code in the middle of the text.
 var passingReply = regexp.MustCompile(
 	`\b(LOADING|BUSY|MISCONF|READONLY|OOM|CLUSTERDOWN|TRYAGAIN|MASTERDOWN|NOREPLICAS|MOVED|ASK|UNBLOCKED)\b` +
-		`|max number of clients|non local key|cluster is down|read only replica`)
+		`|max number of clients|cluster is down|read only replica|` + interruption.String())
+
+// While a slot migrates, Redis stops a script that touches a key which it has just deleted. Redis 8 has its own words.
+var interruption = regexp.MustCompile(`non local key|undeclared keys were accessed during rehashing`)
 
 // Passing reports whether an error from rueidis may go away by itself.
 func Passing(err error) bool {
@@ -57,8 +60,7 @@ func Passing(err error) bool {
 func (l *Link) classify(ctx context.Context, err error) *Failure {
 	_, unsent := errors.AsType[unsentError](err)
 	_, refused := errors.AsType[*rueidis.RedisError](err)
-	// While a slot migrates, Redis stops a script that touches a key which it has just deleted.
-	interrupted := refused && strings.Contains(err.Error(), "non local key")
+	interrupted := refused && interruption.MatchString(err.Error())
 	f := &Failure{MayHaveRun: interrupted || !unsent && !refused && !errors.Is(err, rueidis.ErrNoSlot)}
 	switch {
 	case ctx.Err() != nil:

@@ -143,15 +143,26 @@ func (l *Link) open() (*session, error) {
 	}
 	options.ForceSingleClient = false
 	client, err := rueidis.NewClient(options)
-	switch {
-	case err == nil:
-		return &session{client: client, clustered: client.Mode() == rueidis.ClientModeCluster}, nil
-	case options.Sentinel.MasterSet != "" && errors.Is(err, rueidis.Nil):
-		return nil, errs.Invalid("the Sentinels know no master named %q", options.Sentinel.MasterSet)
-	case options.Sentinel.MasterSet == "" && strings.Contains(strings.ToLower(err.Error()), "cluster") && !Passing(err):
-		return nil, errs.Invalid("several addresses must be a Cluster, or Sentinels with ?master_set=NAME: %v", err)
+	if err != nil {
+		return nil, explain(err, options)
 	}
-	return nil, err
+	return &session{client: client, clustered: client.Mode() == rueidis.ClientModeCluster}, nil
+}
+
+// explain turns a refusal that comes from naming the wrong topology into advice.
+func explain(err error, options rueidis.ClientOption) error {
+	text, masterSet := strings.ToLower(err.Error()), options.Sentinel.MasterSet
+	switch {
+	case strings.Contains(text, "select is not allowed"):
+		return errs.Invalid("this Cluster has no database %d: leave the number out", options.SelectDB)
+	case masterSet != "" && (errors.Is(err, rueidis.Nil) || strings.Contains(text, "no such master")):
+		return errs.Invalid("the Sentinels know no master named %q", masterSet)
+	case masterSet != "" && strings.Contains(text, "unknown command"):
+		return errs.Invalid("with master_set the addresses must be Sentinels, and one is not a Sentinel")
+	case masterSet == "" && strings.Contains(text, "cluster") && !strings.Contains(text, "noperm") && !Passing(err):
+		return errs.Invalid("several addresses must be a Cluster, or Sentinels with ?master_set=NAME: %v", err)
+	}
+	return err
 }
 
 // openLone returns nothing if the address is part of a Cluster.
@@ -163,7 +174,7 @@ func (l *Link) openLone(options rueidis.ClientOption) (*session, error) {
 		if client != nil {
 			client.Close()
 		}
-		return nil, err
+		return nil, explain(err, options)
 	}
 	protocol := "3"
 	if options.AlwaysRESP2 {

@@ -31,7 +31,8 @@ func (l *Link) safeOptions() rueidis.ClientOption {
 
 	// rueidis must never send a command twice, nor read from a replica.
 	o.ConnLifetime, o.DisableRetry = 0, true
-	o.ReplicaOnly, o.SendToReplicas, o.ReplicaSelector, o.ReadNodeSelector = false, nil, nil, nil
+	o.ReplicaOnly, o.SendToReplicas, o.ReadNodeSelector = false, nil, nil
+	o.ReplicaSelector = nil //nolint:staticcheck // deprecated, but a user may still set it
 	o.Standalone.ReplicaAddress = nil
 
 	// One pipelined connection to each node: a clean-up cannot overtake the call that it undoes,
@@ -62,7 +63,7 @@ func dialerOf(o rueidis.ClientOption) dialFunc {
 	if o.DialCtxFn != nil {
 		return o.DialCtxFn
 	}
-	older := o.DialFn //nolint:staticcheck // deprecated, but a user may still set it
+	older := o.DialFn
 	return func(ctx context.Context, address string, dialer *net.Dialer, config *tls.Config) (net.Conn, error) {
 		switch {
 		case older != nil:

@@ -16,7 +16,7 @@ func (l *Link) sendAndWait(call Call) (Reply, error) {
 	ctx, cancel := context.WithTimeout(l.life, l.config.ReplicaWait+l.config.Options.ConnWriteTimeout)
 	defer cancel()
 	slot := keys.Slot(call.Keys[0])
-	address, asking, withSource := l.MasterOf(slot), false, false
+	address, asking, withSource := l.MasterOf(ctx, call.Keys[0]), false, false
 	for redirections := 0; ; redirections++ {
 		node := l.Nodes()[address]
 		if node == nil {
@@ -50,26 +50,8 @@ func (l *Link) sendAndWait(call Call) (Reply, error) {
 		} else if to, ask := refusal.IsAsk(); ask {
 			address, asking = to, true
 		} else if withSource = refusal.IsNoScript(); !withSource {
+			l.SetMaster(slot, "") // a node that is loading or cut off refuses without saying whose slot it is
 			return Reply{}, err
 		}
-	}
-}
-
-// MasterOf guesses the address of the slot's master. A wrong guess is answered by MOVED.
-func (l *Link) MasterOf(slot int) string {
-	nodes := l.Nodes()
-	if learnt, ok := l.masters.Load(slot); ok && nodes[learnt.(string)] != nil {
-		return learnt.(string)
-	}
-	for address := range nodes {
-		return address
-	}
-	return ""
-}
-
-// SetMaster records where a redirection pointed. An empty address forgets the slot.
-func (l *Link) SetMaster(slot int, address string) {
-	if l.Clustered() {
-		l.masters.Store(slot, address)
 	}
 }

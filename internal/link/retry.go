@@ -47,7 +47,12 @@ func (l *Link) RunOnce(ctx context.Context, call Call) (Reply, error) {
 
 func (l *Link) run(ctx context.Context, call Call, once bool) (reply Reply, err error) {
 	deadline := time.Now().Add(l.config.Outage)
-	failure := l.Retry(ctx, deadline, func() (failure *Failure) {
+	lastStart := deadline
+	if once {
+		// An attempt with no time left for its answer would turn plain refusals into an unknown outcome.
+		lastStart = deadline.Add(-min(l.config.Outage/4, time.Second))
+	}
+	failure := l.Retry(ctx, lastStart, func() (failure *Failure) {
 		reply, failure = l.Try(ctx, deadline, call)
 		if once && failure != nil && failure.MayHaveRun {
 			return &Failure{Err: unknownOutcome(ctx, failure.Err)}

@@ -59,13 +59,20 @@ func ParseURL(text string) (rueidis.ClientOption, error) {
 	if err := checkParts(u, query, options); err != nil {
 		return rueidis.ClientOption{}, err
 	}
-	if options.TLSConfig != nil {
+	if options.TLSConfig != nil && !isEndpoint(options) {
 		options.TLSConfig.ServerName = "" // each node is checked against its own address
 	}
 	options.Sentinel.TLSConfig = options.TLSConfig
 	options.Sentinel.Username = query.Get("sentinel_username")
 	options.Sentinel.Password = query.Get("sentinel_password")
 	return options, nil
+}
+
+// isEndpoint reports whether one host name stands for all nodes. A managed Cluster announces
+// its nodes by IP address, and has a certificate for that name only.
+func isEndpoint(options rueidis.ClientOption) bool {
+	_, notIP := netip.ParseAddr(options.TLSConfig.ServerName)
+	return notIP != nil && len(options.InitAddress) == 1 && options.Sentinel.MasterSet == ""
 }
 
 var hostName = regexp.MustCompile(`^[\pL\pN._-]+$`)

@@ -129,6 +129,23 @@ func TestParseURLShowsTheRightForm(t *testing.T) {
 	}
 }
 
+func TestParseURLChoosesTheCertificatesName(t *testing.T) {
+	for text, want := range map[string]string{
+		"rediss://cache:6380":         "cache",
+		"rediss://10.0.0.1":           "", // each node's own address
+		"rediss://a,b":                "",
+		"rediss://cache?master_set=m": "",
+	} {
+		options, err := ParseURL(text)
+		if err != nil {
+			t.Fatal(err)
+		}
+		if got := options.TLSConfig.ServerName; got != want {
+			t.Errorf("%q: got %q, want %q", text, got, want)
+		}
+	}
+}
+
 func FuzzParseURL(f *testing.F) {
 	for _, table := range []map[string]string{goodURLs, badURLs} {
 		for text := range table {

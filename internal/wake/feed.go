@@ -28,7 +28,7 @@ type feed struct {
 	link    *link.Link
 	sharded bool
 	deliver func(channel, message string) // runs on rueidis's reader: must not block
-	denied  func(error)
+	denied  func(channel string, err error)
 
 	changed    Signal
 	life       context.Context
@@ -53,7 +53,7 @@ type subscriber struct {
 	broken bool // guarded by the feed's mutex
 }
 
-func newFeed(l *link.Link, sharded bool, deliver func(channel, message string), denied func(error)) *feed {
+func newFeed(l *link.Link, sharded bool, deliver func(channel, message string), denied func(string, error)) *feed {
 	f := &feed{
 		link: l, sharded: sharded, deliver: deliver, denied: denied,
 		changed: NewSignal(), subscribers: map[string]*subscriber{}, topics: map[string]*topic{},
@@ -177,7 +177,7 @@ func (f *feed) subscribeMissing() bool {
 	complete := true
 	for channel, t := range missing {
 		slot := keys.Slot(channel)
-		s := f.subscriberFor(slot)
+		s := f.subscriberFor(channel)
 		if s == nil {
 			return false
 		}
@@ -204,7 +204,7 @@ func (f *feed) subscribeMissing() bool {
 		case !refused:
 			return false
 		case !link.Passing(err):
-			f.denied(err)
+			f.denied(channel, err)
 		}
 	}
 	return complete
@@ -220,13 +220,15 @@ func (f *feed) subscribe(s *subscriber, channel string) error {
 }
 
 // subscriberFor returns nil if the Link knows no node just now.
-func (f *feed) subscriberFor(slot int) *subscriber {
+func (f *feed) subscriberFor(channel string) *subscriber {
 	if !f.sharded {
 		for _, s := range f.subscribers {
 			return s // any node hears a plain message
 		}
 	}
-	address := f.link.MasterOf(slot)
+	ctx, cancel := context.WithTimeout(f.life, subscribeTimeout)
+	defer cancel()
+	address := f.link.MasterOf(ctx, channel)
 	if s := f.subscribers[address]; s != nil {
 		return s
 	}
@@ -253,7 +255,7 @@ func (f *feed) subscriberFor(slot int) *subscriber {
 	})
 	f.goroutines.Go(func() {
 		select {
-		case <-closed:
+		case <-closed: //nolint:errcheck // whatever the reason, the cure is a new connection
 			lost()
 		case <-f.life.Done():
 		}

@@ -5,6 +5,7 @@
 package wake
 
 import (
+	"strings"
 	"sync"
 
 	"go.uber.org/zap"
@@ -43,14 +44,18 @@ type Hub struct {
 func NewHub(l *link.Link, log *zap.Logger, ownChannel string) *Hub {
 	h := &Hub{link: l, ownChannel: ownChannel, expected: map[string]Signal{}, listeners: map[string]map[Signal]struct{}{}}
 	var warning sync.Once
-	h.own = newFeed(l, false, h.call, func(err error) {
+	denied := func(channel string, err error) {
+		if channel != ownChannel && strings.HasPrefix(channel, "redisson_") {
+			return // it lies outside the key prefix, so a sound ACL may deny it
+		}
 		warning.Do(func() {
 			log.Warn("leash cannot subscribe, so waiters only recheck: allow this channel in the ACL",
-				zap.String("channel", ownChannel), zap.Error(err))
+				zap.String("channel", channel), zap.Error(err))
 		})
-	})
-	h.plain = newFeed(l, false, h.broadcast, func(error) {})
-	h.sharded = newFeed(l, true, h.broadcast, func(error) {})
+	}
+	h.own = newFeed(l, false, h.call, denied)
+	h.plain = newFeed(l, false, h.broadcast, denied)
+	h.sharded = newFeed(l, true, h.broadcast, func(string, error) {}) // Redis 6.2 has no sharded channels
 	return h
 }
 
