@@ -17,20 +17,23 @@ import (
 type crowd struct {
 	clients, goroutines, threads int
 	work                         time.Duration
+	within                       int64 // turns by which each side must have had leastTurns
 }
 
 // Shares are counted in turns, not in time, so a slow machine changes only how long this takes.
 const (
 	turnsMeasured = 1000
-	leastShare    = 0.02
+	leastTurns    = 50
 )
 
 func steadyContention(s *scene) {
 	for _, c := range []crowd{
-		{clients: 1, goroutines: 4, threads: 4},
-		{clients: 4, goroutines: 1, threads: 4},
-		{clients: 1, goroutines: 4, threads: 1, work: time.Millisecond},
-		{clients: 1, goroutines: 1, threads: 4, work: time.Millisecond},
+		{clients: 1, goroutines: 4, threads: 4, within: turnsMeasured},
+		// Here Java races a queued client at every release, and each grant to Go serves several callers.
+		{clients: 3, goroutines: 4, threads: 4, within: 30 * turnsMeasured},
+		{clients: 4, goroutines: 1, threads: 4, within: turnsMeasured},
+		{clients: 1, goroutines: 4, threads: 1, work: time.Millisecond, within: turnsMeasured},
+		{clients: 1, goroutines: 1, threads: 4, work: time.Millisecond, within: turnsMeasured},
 	} {
 		s.sub(fmt.Sprintf("%dx%d-go-%d-java-%v", c.clients, c.goroutines, c.threads, c.work), c.contend)
 	}
@@ -76,10 +79,15 @@ func (c crowd) contend(s *scene) {
 	start := time.Now()
 	s.check(doors.Unlock())
 
-	for turns, taken := s.client().GetAtomicLong(turnsName), int64(0); taken < turnsMeasured; time.Sleep(20 * time.Millisecond) {
+	var taken, fewest int64
+	for turns := s.client().GetAtomicLong(turnsName); taken < turnsMeasured || fewest < leastTurns && taken < c.within; {
+		time.Sleep(20 * time.Millisecond)
 		var err error
 		taken, err = turns.Get(s.ctx)
 		s.check(err)
+		mu.Lock()
+		fewest = min(int64(len(ours)), taken-int64(len(ours)))
+		mu.Unlock()
 	}
 	elapsed := time.Since(start)
 	s.java().do("stop", s.name)
@@ -89,19 +97,19 @@ func (c crowd) contend(s *scene) {
 		thread.wait()
 	}
 
-	share, goRun, javaRun := tally(ours)
+	share, goRun, javaRun := tally(ours, taken)
 	s.Logf("of %d turns in %v, Go took %.0f%% and Java %.0f%%; the longest runs were %d and %d",
-		turnsMeasured, elapsed.Round(time.Millisecond), 100*share, 100*(1-share), goRun, javaRun)
-	if min(share, 1-share) < leastShare {
-		s.Errorf("one side is shut out: want %.0f%% at least for each", 100*leastShare)
+		taken, elapsed.Round(time.Millisecond), 100*share, 100*(1-share), goRun, javaRun)
+	if fewest < leastTurns {
+		s.Errorf("one side is shut out: it had %d turns, want %d at least", fewest, leastTurns)
 	}
 }
 
-// tally returns Go's share of the measured turns, given its own, and each side's longest run.
-func tally(ours []int64) (share float64, goRun, javaRun int) {
+// tally returns Go's share of the first so many turns, given its own, and each side's longest run.
+func tally(ours []int64, turns int64) (share float64, goRun, javaRun int) {
 	slices.Sort(ours)
 	taken, run, wasOurs := 0, 0, false
-	for turn := int64(1); turn <= turnsMeasured; turn++ {
+	for turn := int64(1); turn <= turns; turn++ {
 		_, isOurs := slices.BinarySearch(ours, turn)
 		if isOurs != wasOurs {
 			run, wasOurs = 0, isOurs
@@ -112,5 +120,5 @@ func tally(ours []int64) (share float64, goRun, javaRun int) {
 			javaRun = max(javaRun, run)
 		}
 	}
-	return float64(taken) / turnsMeasured, goRun, javaRun
+	return float64(taken) / float64(turns), goRun, javaRun
 }

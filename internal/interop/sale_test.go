@@ -12,9 +12,11 @@ import (
 	"github.com/leash/leash/internal/redistest"
 )
 
+// With a quota for each buyer, the two sides want more than there is, but neither can buy it all.
+const items, buyers, quota = 1000, 6, 125
+
 // Buyers read the stock and then write it, so any overlap sells an item twice.
 func flashSale(s *scene) {
-	const items, buyers = 1000, 6
 	stockName := s.name + ":stock"
 	clients := []*leash.Client{s.client(), s.client()}
 	stock := clients[0].GetAtomicLong(stockName)
@@ -22,9 +24,9 @@ func flashSale(s *scene) {
 
 	// The doors open when both sides are waiting.
 	doors := s.lock(s.client().GetLock(s.name))
-	theirs := []call{s.parkJava(s.java(), lockChannel, "buy", s.name, stockName)}
+	theirs := []call{s.parkJava(s.java(), lockChannel, "buy", s.name, stockName, quota)}
 	for len(theirs) < buyers {
-		theirs = append(theirs, s.java().start("buy", s.name, stockName))
+		theirs = append(theirs, s.java().start("buy", s.name, stockName, quota))
 	}
 	var goSold atomic.Int64
 	var failures [buyers]error
@@ -42,9 +44,8 @@ func flashSale(s *scene) {
 	}
 	buying.Wait()
 	s.check(errors.Join(failures[:]...))
-	s.Logf("Go sold %d, and Java %d", goSold.Load(), javaSold)
-	if goSold.Load()+javaSold != items || goSold.Load() == 0 || javaSold == 0 {
-		s.Fatalf("want %d items sold, and some by each side", items)
+	if goSold.Load()+javaSold != items {
+		s.Fatalf("Go sold %d and Java %d, of %d items", goSold.Load(), javaSold, items)
 	}
 	expect(s, int64(0))(stock.Get(s.ctx))
 }
@@ -52,7 +53,7 @@ func flashSale(s *scene) {
 func buy(ctx context.Context, client *leash.Client, lockName, stockName string, sold *atomic.Int64) error {
 	soldOut := errors.New("sold out")
 	stock := client.GetAtomicLong(stockName)
-	for {
+	for range quota {
 		err := client.GetLock(lockName).Do(ctx, func(ctx context.Context) error {
 			left, err := stock.Get(ctx)
 			if err != nil {
@@ -70,4 +71,5 @@ func buy(ctx context.Context, client *leash.Client, lockName, stockName string, 
 			return err
 		}
 	}
+	return nil
 }

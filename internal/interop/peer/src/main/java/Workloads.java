@@ -9,9 +9,9 @@ final class Workloads {
   /** The names of the locks for which contention is over. */
   static final Set<String> stopped = ConcurrentHashMap.newKeySet();
 
-  /** Buys until nothing is left. It reads and then writes, so only the lock keeps the count right. */
-  static int buy(RLock lock, RAtomicLong stock) {
-    for (int bought = 0; ; bought++) {
+  /** Buys up to its quota, while any is left. It reads and then writes, so only the lock keeps the count right. */
+  static int buy(RLock lock, RAtomicLong stock, int quota) {
+    for (int bought = 0; bought < quota; bought++) {
       lock.lock();
       try {
         long left = stock.get();
@@ -23,6 +23,7 @@ final class Workloads {
         lock.unlock();
       }
     }
+    return quota;
   }
 
   /** Takes the lock again and again with no pause, and numbers each turn. */
