@@ -9,6 +9,7 @@ import (
 	"strings"
 	"syscall"
 	"testing"
+	"time"
 
 	"github.com/leash/leash"
 	"github.com/leash/leash/internal/redistest"
@@ -169,4 +170,22 @@ func TestNestedRunsTakeTurns(t *testing.T) {
 	p := s.script("a", `exec 3<&0; for i in 1 2; do "$LEASH" run a -- sh -c 'read line; echo turn' <&3 & done; wait`).await("waiting")
 	redistest.Eventually(t, "the second to queue", func() bool { return len(decode[lockJSON](s.run(0, "status", "a", "--json")).Waiters) == 1 })
 	p.say("\n").exits(0).printed("^turn\nturn$")
+}
+
+// A pager that reads the terminal from the background stops leash in the same way, with SIGTTIN.
+func TestCommandDoesNotOutliveTheLeaseOfAStoppedLeash(t *testing.T) {
+	t.Parallel()
+	s := anySite(t)
+	p := s.script("job --lease 3s", `trap "echo usr1" USR1; echo ready; until read line; do :; done; echo unguarded`)
+	p.await("ready").signal(syscall.SIGUSR1).await("usr1").signal(syscall.SIGSTOP)
+	redistest.Eventually(t, "the lease's end", func() bool { return s.Int("EXISTS", "job") == 0 })
+	time.Sleep(300 * time.Millisecond) // for a guard on a busy machine
+	p.say("")
+	time.Sleep(300 * time.Millisecond) // for a survivor to answer
+	p.signal(syscall.SIGCONT).exits(76).printed("stopped the command").hid("unguarded")
+}
+
+func TestCommandOutlastsItsFirstLease(t *testing.T) {
+	t.Parallel()
+	anySite(t).script("job --lease 3s", `"$LEASH" run job --lease 3s -- sleep 4`).exits(0)
 }

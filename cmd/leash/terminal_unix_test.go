@@ -129,6 +129,14 @@ func TestBackgroundCommandWaitsForTheTerminal(t *testing.T) {
 	term.expect("asking", "Stopped").enter("fg").enter("one").expect("got:one")
 }
 
+func TestCommandThatCanNeverGetTheTerminalFreesTheLock(t *testing.T) {
+	t.Parallel()
+	s := anySite(t)
+	term := s.shell().enter(`mkfifo go; (sh -c 'cat go; "$LEASH" run job -- cat; echo status:$?' </dev/tty &); : >go`)
+	term.expect("status:137")
+	s.mustBeFree("job")
+}
+
 func TestCtrlZWithoutAShellIsUndone(t *testing.T) {
 	term := anySite(t).onTerminal("sh", "-c", `exec "$LEASH" run job -- `+asker)
 	term.expect("asking").press(ctrlZ).enter("one").expect("got:one")

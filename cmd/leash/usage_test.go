@@ -55,6 +55,7 @@ func TestPasswordsAreNeverPrinted(t *testing.T) {
 		{69, []string{"demo"}},
 		{69, []string{"run", "x", "--", self(t)}},
 		{69, []string{"status", s.url}},
+		{69, []string{"status", "redis://:" + strings.Repeat("hunter2", 18) + "@" + s.Addr}}, // quoted in part
 		{64, []string{s.url, "ls"}},
 		{64, []string{"me:hunter2@" + s.Addr}},
 		{64, []string{"doctor", s.url}},

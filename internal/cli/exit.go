@@ -83,7 +83,9 @@ func hidePasswords(message, arg string) string {
 	for _, pattern := range passwordPatterns {
 		if match := pattern.FindStringSubmatch(arg); match != nil {
 			quoted := strconv.Quote(match[1])
-			message = strings.NewReplacer(match[1], "***", quoted[1:len(quoted)-1], "***").Replace(message)
+			message = strings.NewReplacer(
+				fmt.Sprintf("%.100q", arg), strconv.Quote(strings.Replace(arg, match[1], "***", 1)), // errs.Wrap cuts a name short
+				match[1], "***", quoted[1:len(quoted)-1], "***").Replace(message)
 		}
 	}
 	return message

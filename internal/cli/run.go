@@ -29,11 +29,12 @@ type runner struct {
 	fenced  bool
 
 	client  *leash.Client
-	failing atomic.Bool // the last renewal failed
+	failing atomic.Bool    // the last renewal failed
+	renewed chan time.Time // the command's new deadlines
 }
 
 func runCommand(s *server) *cobra.Command {
-	r := &runner{server: s, lease: duration(30 * time.Second)}
+	r := &runner{server: s, lease: duration(30 * time.Second), renewed: make(chan time.Time, 16)}
 	cmd := &cobra.Command{
 		Use:   "run NAME [flags] -- COMMAND [ARG...]",
 		Short: "Run a command under a lock, like flock across machines",
@@ -109,11 +110,9 @@ func (r *runner) run(ctx context.Context, command []string) error {
 	}
 	ending, err := job.Run(job.Spec{
 		Path: path, Args: command, Env: env, Signals: signals,
-		Lost: hold.Lost(),
+		Lost: hold.Lost(), Grace: r.grace(), Deadline: r.deadline(time.Now()), Renewed: r.renewed,
 		// Export looks at the clock, while Lost may not have closed yet just after a suspension.
-		Held: func() bool { _, err := leash.Export(hold.Context(), r.name); return err == nil },
-		// The other half of the margin is for clock drift, and for the kill to take effect.
-		Grace:      watchdog.Margin(lease) / 2,
+		Held:       func() bool { _, err := leash.Export(hold.Context(), r.name); return err == nil },
 		Suspending: func() { note("%q is not renewed while suspended, and is lost within %v", r.name, lease) },
 	})
 	unlockErr := hold.Unlock()
@@ -135,9 +134,26 @@ func (r *runner) outcome(ending job.Ending, unlockErr error) error {
 	return endingError{ending}
 }
 
-// observe reports the first of a series of failed renewals.
+// grace is half of the lease's margin. The other half is for clock drift, and for the kill to take effect.
+func (r *runner) grace() time.Duration { return watchdog.Margin(time.Duration(r.lease)) / 2 }
+
+// deadline is when the command must be dead, unless a later renewal succeeds.
+func (r *runner) deadline(renewed time.Time) time.Time {
+	return renewed.Add(time.Duration(r.lease) - r.grace())
+}
+
+// observe moves the command's deadline, and reports the first of a series of failed renewals.
 func (r *runner) observe(_ context.Context, e leash.Event) {
-	if e.Op == event.Renew && !r.failing.Swap(e.Err != nil) && e.Err != nil {
+	if e.Op != event.Renew {
+		return
+	}
+	switch wasFailing := r.failing.Swap(e.Err != nil); {
+	case e.Err == nil:
+		select {
+		case r.renewed <- r.deadline(e.Start):
+		default: // no command is watched
+		}
+	case !wasFailing:
 		note("cannot renew %q, and keeps trying while the lease lasts: %v", r.name, e.Err)
 	}
 }

@@ -8,13 +8,14 @@ import (
 	"os"
 	"os/exec"
 	"syscall"
+	"time"
 
 	"golang.org/x/sys/unix"
 )
 
 const guardArgument = "(guard)"
 
-// guard is a second leash process, which kills the command's group if the first dies and so stops renewing.
+// guard is a second leash process, which kills the command's group if the first dies or is stopped, and so stops renewing.
 // That is also how an outer run's SIGKILL reaches the group of a nested one.
 type guard struct {
 	process *exec.Cmd
@@ -37,7 +38,10 @@ func startGuard() (*guard, error) {
 	return g, nil
 }
 
-func (g *guard) watch(group int) { fmt.Fprintln(g.pipe, group) }
+// watch sends the time left, because two processes share no monotonic clock.
+func (g *guard) watch(group int, deadline time.Time) {
+	fmt.Fprintln(g.pipe, group, int64(time.Until(deadline)))
+}
 
 func (g *guard) dismiss() {
 	_ = g.process.Process.Kill()
@@ -47,14 +51,22 @@ func (g *guard) dismiss() {
 // IsGuard reports whether Run started this process, which must then call Guard.
 func IsGuard(args []string) bool { return len(args) == 1 && args[0] == guardArgument }
 
-// Guard reads a process group from stdin, and kills it when stdin closes. It returns an exit status.
+// Guard reads lines of a process group and its time left from stdin. It kills the group when that time is up
+// or stdin closes, and returns an exit status.
 func Guard() int {
 	var group int
+	var left time.Duration
 	// To kill, the groups 0 and 1 mean this one and every process.
-	if _, err := fmt.Scanln(&group); err != nil || group <= 1 {
+	if _, err := fmt.Scanln(&group, &left); err != nil || group <= 1 {
 		return 1
 	}
-	_, _ = io.Copy(io.Discard, os.Stdin)
-	_ = unix.Kill(-group, unix.SIGKILL)
-	return 0
+	kill := func() { _ = unix.Kill(-group, unix.SIGKILL) }
+	expiry := time.AfterFunc(left, kill)
+	for {
+		if _, err := fmt.Scanln(new(int), &left); err != nil {
+			kill()
+			return 0
+		}
+		expiry.Reset(left)
+	}
 }

@@ -18,6 +18,7 @@ type group struct {
 	pid      int
 	changes  chan unix.WaitStatus // the leader's stops, then its end
 	terminal *terminal
+	guard    *guard
 
 	suspendAsked bool // leash has passed on a SIGTSTP
 	interrupted  bool // leash has passed on a SIGINT
@@ -30,7 +31,7 @@ func Run(spec Spec) (Ending, error) {
 		return Ending{}, err
 	}
 	defer guard.dismiss()
-	g := &group{Spec: spec, changes: make(chan unix.WaitStatus), terminal: openTerminal()}
+	g := &group{Spec: spec, changes: make(chan unix.WaitStatus), terminal: openTerminal(), guard: guard}
 	defer g.terminal.close()
 
 	// SIGPIPE is caught so that a message to a closed stderr cannot kill leash.
@@ -46,7 +47,7 @@ func Run(spec Spec) (Ending, error) {
 	}
 	defer process.Release() //nolint:errcheck // it only closes a handle
 	g.pid = process.Pid
-	guard.watch(g.pid)
+	guard.watch(g.pid, g.Deadline)
 	go g.reap() // supervise drains changes until it closes
 	return g.supervise(), nil
 }
@@ -80,6 +81,11 @@ func (g *group) supervise() Ending {
 		case <-g.Lost:
 			g.evict()
 			return Ending{Evicted: true}
+		case deadline := <-g.Renewed:
+			if deadline.After(g.Deadline) { // answers can overtake each other
+				g.Deadline = deadline
+				g.guard.watch(g.pid, deadline)
+			}
 		case received := <-g.Signals:
 			g.relay(received.(syscall.Signal))
 		case status, running := <-g.changes:
@@ -126,6 +132,7 @@ func (g *group) finish(status unix.WaitStatus) Ending {
 	}
 	ending := EndedBy(status.Signal())
 	ending.hadTerminal = hadTerminal && !g.interrupted
+	ending.Evicted = status.Signal() == unix.SIGKILL && !g.Held() // by the guard
 	return ending
 }
 

@@ -4,6 +4,7 @@ package job
 
 import (
 	"os"
+	"os/signal"
 	"syscall"
 	"time"
 
@@ -22,7 +23,7 @@ func (g *group) followStop(cause syscall.Signal) {
 		if g.terminal.isOurs() {
 			g.resume()
 		} else {
-			g.suspend(0, unix.SIGTTIN)
+			g.awaitTerminal()
 		}
 	case !g.suspendAsked && !g.terminal.lent:
 		// Somebody paused the command alone. It keeps the lock.
@@ -39,6 +40,23 @@ func (g *group) followStop(cause syscall.Signal) {
 func leadsSession() bool {
 	session, _ := unix.Getsid(0)
 	return session == ownGroup()
+}
+
+// awaitTerminal stops until a shell continues leash. The kernel discards that stop if the job has no shell any more.
+// The command can then never get the terminal, and would keep the lock for good.
+func (g *group) awaitTerminal() {
+	continued := make(chan os.Signal, 1)
+	signal.Notify(continued, unix.SIGCONT)
+	defer signal.Stop(continued)
+	g.suspend(0, unix.SIGTTIN)
+	for range 10 { // a real stop, however long, uses up only one of these
+		select {
+		case <-continued:
+			return
+		case <-time.After(settling):
+		}
+	}
+	g.send(unix.SIGKILL)
 }
 
 func (g *group) suspend(target int, with syscall.Signal) {
