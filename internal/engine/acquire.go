@@ -86,7 +86,7 @@ func (a *acquisition) call(lease time.Duration) (call link.Call, takesPlace bool
 	if takesPlace {
 		place = e.placeMillis
 	}
-	call = link.Call{Script: a.kind.Acquire, Keys: a.identity.keys, Replicated: true}
+	call = link.Call{Script: a.kind.Acquire, Keys: a.identity.keys, Replicated: true, Repeatable: true}
 	switch {
 	case a.ticket != nil:
 		detail = a.ticket.owner

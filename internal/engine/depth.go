@@ -111,9 +111,10 @@ func (g *grant) recount(ctx context.Context, deadline time.Time) *link.Failure {
 	e.mu.Unlock()
 
 	reply, failure := e.link.Try(ctx, deadline, link.Call{
-		Script: g.kind.Recount,
-		Keys:   g.keys[:1],
-		Args:   []string{g.owner, strconv.Itoa(wanted.exclusive), strconv.Itoa(wanted.shared)},
+		Repeatable: true,
+		Script:     g.kind.Recount,
+		Keys:       g.keys[:1],
+		Args:       []string{g.owner, strconv.Itoa(wanted.exclusive), strconv.Itoa(wanted.shared)},
 	})
 	if failure != nil {
 		return failure

@@ -88,9 +88,10 @@ func (e *Engine) renewTogether(ctx context.Context, renewals []renewal) {
 		err = errs.ErrNotReplicated
 	}
 
+	gone := func(i int) bool { return len(held) == len(renewals) && held[i] == 0 }
 	for i, r := range renewals {
 		switch {
-		case len(held) == len(renewals) && held[i] == 0:
+		case gone(i):
 			r.Gone()
 		case err != nil:
 			r.Retry()
@@ -105,8 +106,12 @@ func (e *Engine) renewTogether(ctx context.Context, renewals []renewal) {
 		e.config.Log.Warn("leash could not renew locks, and tries again while their leases last",
 			zap.String("first", renewals[0].name), zap.Int("locks", len(renewals)), zap.Error(err))
 	}
-	for _, r := range renewals {
-		e.config.Observer.Report(ctx, event.Renew, r.kind.Name, r.name, start, err)
+	for i, r := range renewals {
+		outcome := err
+		if gone(i) {
+			outcome = errs.ErrLost
+		}
+		e.config.Observer.Report(ctx, event.Renew, r.kind.Name, r.name, start, outcome)
 	}
 }
 

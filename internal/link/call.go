@@ -19,6 +19,8 @@ type Call struct {
 	Args   []string
 	// Replicated asks for the configured acknowledgement. The script must write on every path that needs it.
 	Replicated bool
+	// Repeatable says that the caller repeats a call that fails, and waits for Failure.Settled where order matters.
+	Repeatable bool
 	// Spare is how many of the last Keys the script can do without, while their slot migrates.
 	Spare int
 }
@@ -44,24 +46,12 @@ func (l *Link) Try(ctx context.Context, deadline time.Time, call Call) (Reply, *
 	if failure := l.Connect(ctx, deadline); failure != nil {
 		return Reply{}, failure
 	}
-	bounded, cancel := context.WithDeadline(ctx, deadline)
-	defer cancel()
-	crowded := l.inFlight.Add(1) > crowd
-	defer l.inFlight.Add(-1)
-
-	var reply Reply
-	var settled <-chan struct{}
-	var err error
-	switch {
-	case call.Replicated && l.config.Replicas > 0:
-		// WAIT needs a connection of its own, which has no order with the others. So the
-		// call runs to its end even if it is abandoned, and a clean-up waits for that.
-		reply, settled, err = l.aside(bounded, func() (Reply, error) { return l.sendAndWait(call) })
-	case crowded || l.troubled():
-		reply, settled, err = l.aside(bounded, func() (Reply, error) { return l.send(bounded, call) })
-	default:
-		reply, err = l.send(bounded, call)
+	route := (*Link).sendShared
+	if l.inFlight.Add(1) == 1 && call.Repeatable && l.mayGoDirect() {
+		route = (*Link).sendAlone
 	}
+	defer l.inFlight.Add(-1)
+	reply, settled, err := route(l, ctx, deadline, call)
 	if err == nil {
 		return reply, nil
 	}
@@ -76,6 +66,23 @@ func (l *Link) Try(ctx context.Context, deadline time.Time, call Call) (Reply, *
 		l.noteTrouble()
 	}
 	return Reply{}, failure
+}
+
+// sendShared returns a channel if it leaves a call behind that a later one could overtake.
+func (l *Link) sendShared(ctx context.Context, deadline time.Time, call Call) (Reply, <-chan struct{}, error) {
+	bounded, cancel := context.WithDeadline(ctx, deadline)
+	defer cancel()
+	client := l.session.Load().client
+	switch {
+	case call.Replicated && l.config.Replicas > 0:
+		// WAIT needs a connection of its own, which has no order with the others. So the
+		// call runs to its end even if it is abandoned, and a clean-up waits for that.
+		return l.aside(bounded, func() (Reply, error) { return l.sendAndWait(call) })
+	case l.inFlight.Load() > crowd || l.troubled():
+		return l.aside(bounded, func() (Reply, error) { return send(bounded, client, call) })
+	}
+	reply, err := send(bounded, client, call)
+	return reply, nil, err
 }
 
 // troubled reports whether rueidis might overrun a context: behind another caller's dial,
@@ -102,8 +109,7 @@ func (l *Link) aside(ctx context.Context, send func() (Reply, error)) (Reply, <-
 	}
 }
 
-func (l *Link) send(ctx context.Context, call Call) (Reply, error) {
-	client := l.session.Load().client
+func send(ctx context.Context, client rueidis.Client, call Call) (Reply, error) {
 	result := client.Do(ctx, call.command(client, false))
 	if unknownScript(result) {
 		result = client.Do(ctx, call.command(client, true))

@@ -34,6 +34,9 @@ type Link struct {
 	session atomic.Pointer[session] // set once
 	masters sync.Map                // slot → address, as learnt from redirections
 
+	dial   dialFunc // ties a socket to life
+	direct direct
+
 	inFlight      atomic.Int32
 	troubledUntil atomic.Int64 // Unix nanoseconds
 
@@ -54,7 +57,7 @@ type connecting struct {
 
 // New returns a Link without connecting.
 func New(config Config) *Link {
-	l := &Link{config: config}
+	l := &Link{config: config, direct: direct{allowed: config.allowsDirect()}}
 	l.life, l.end = context.WithCancel(context.Background())
 	l.config.Options = l.safeOptions()
 	return l
@@ -215,4 +218,7 @@ func (l *Link) Close() {
 	if s := l.session.Load(); s != nil {
 		s.client.Close()
 	}
+	l.direct.mu.Lock()
+	defer l.direct.mu.Unlock()
+	l.direct.drop()
 }

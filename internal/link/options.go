@@ -2,9 +2,6 @@ package link
 
 import (
 	"cmp"
-	"context"
-	"crypto/tls"
-	"net"
 	"slices"
 	"time"
 
@@ -53,54 +50,7 @@ func (l *Link) safeOptions() rueidis.ClientOption {
 	o.Sentinel.TopologyRefreshInterval = cmp.Or(o.Sentinel.TopologyRefreshInterval, 2*time.Second)
 	o.ClusterOption.MaxMovedRedirections = cmp.Or(o.ClusterOption.MaxMovedRedirections, maxRedirections)
 
-	o.DialCtxFn = l.owning(dialerOf(o))
+	l.dial = l.owning(dialerOf(o))
+	o.DialCtxFn = l.dialShared
 	return o
-}
-
-type dialFunc = func(context.Context, string, *net.Dialer, *tls.Config) (net.Conn, error)
-
-func dialerOf(o rueidis.ClientOption) dialFunc {
-	if o.DialCtxFn != nil {
-		return o.DialCtxFn
-	}
-	older := o.DialFn
-	return func(ctx context.Context, address string, dialer *net.Dialer, config *tls.Config) (net.Conn, error) {
-		switch {
-		case older != nil:
-			return older(address, dialer, config)
-		case config != nil:
-			return (&tls.Dialer{NetDialer: dialer, Config: config}).DialContext(ctx, "tcp", address)
-		}
-		return dialer.DialContext(ctx, "tcp", address)
-	}
-}
-
-// owning ties each socket to the Link's life, so that Close never waits for a mute server.
-func (l *Link) owning(dial dialFunc) dialFunc {
-	return func(ctx context.Context, address string, dialer *net.Dialer, config *tls.Config) (net.Conn, error) {
-		if err := l.life.Err(); err != nil {
-			return nil, unsentError{err}
-		}
-		ctx, cancel := context.WithCancel(ctx)
-		defer cancel()
-		defer context.AfterFunc(l.life, cancel)()
-		if l.session.Load() != nil {
-			l.noteTrouble()
-		}
-		conn, err := dial(ctx, address, dialer, config)
-		if err != nil {
-			return nil, unsentError{err}
-		}
-		return ownedConn{Conn: conn, disown: context.AfterFunc(l.life, func() { _ = conn.Close() })}, nil
-	}
-}
-
-type ownedConn struct {
-	net.Conn
-	disown func() bool
-}
-
-func (c ownedConn) Close() error {
-	c.disown()
-	return c.Conn.Close()
 }

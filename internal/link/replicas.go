@@ -21,7 +21,7 @@ func (l *Link) sendAndWait(call Call) (Reply, error) {
 		node := l.Nodes()[address]
 		if node == nil {
 			// A keyed command makes rueidis learn of the new node.
-			_, _ = l.send(ctx, Call{Args: []string{"EXISTS"}, Keys: call.Keys[:1]})
+			_, _ = send(ctx, l.session.Load().client, Call{Args: []string{"EXISTS"}, Keys: call.Keys[:1]})
 			return Reply{}, rueidis.ErrNoSlot
 		}
 		batch := []rueidis.Completed{
