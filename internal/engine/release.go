@@ -13,7 +13,7 @@ import (
 const (
 	// cleanUpFor bounds how long a release is repeated in the background. What it misses expires.
 	cleanUpFor = 30 * time.Second
-	// courtesy is the head start that Java's waiters get over the client that has just released.
+	// courtesy is the head start that Java's waiters get over leash's.
 	courtesy = 2 * time.Millisecond
 )
 
@@ -70,7 +70,7 @@ func (id *identity) erase(deadline time.Time) (outcome int64, repeated bool, fai
 		args[2] = id.kind.Channel(id.key)
 	}
 	// The side keys can be spared, as all their entries expire.
-	call := link.Call{Script: id.kind.Release, Keys: id.keys, Spare: len(id.keys) - 1, Args: args}
+	call := link.Call{Script: id.kind.Release, Keys: id.keys, Spare: len(id.keys) - 1, Args: args, Repeatable: true}
 	failure = l.Retry(ctx, deadline, func() *link.Failure {
 		reply, failure := l.Try(ctx, deadline, call)
 		if failure != nil {
@@ -113,13 +113,14 @@ func (g *grant) release() error {
 	return lostBecause(watchdog.ErrGone)
 }
 
-// standBack keeps this client's next caller waiting a moment longer. Java's waiters have no place
-// in the queue, and would lose every race against a caller that needs no message.
+// standBack keeps leash's next caller waiting a moment longer. Java's waiters have no place
+// in the queue, and would lose nearly every race.
 func (g *grant) standBack() {
 	time.Sleep(courtesy)
 	g.engine.mu.Lock()
-	defer g.engine.mu.Unlock()
 	g.lane.removeGrant(g)
+	g.engine.mu.Unlock()
+	g.discard() // wakes the first in the queue
 }
 
 // patience returns when Unlock gives up: there is no point in trying for long after the lease has ended.

@@ -29,8 +29,8 @@ const (
 func steadyContention(s *scene) {
 	for _, c := range []crowd{
 		{clients: 1, goroutines: 4, threads: 4, within: turnsMeasured},
-		// Here Java races a queued client at every release, and each grant to Go serves several callers.
-		{clients: 3, goroutines: 4, threads: 4, within: 30 * turnsMeasured},
+		// Here each grant to Go serves several callers.
+		{clients: 3, goroutines: 4, threads: 4, within: 5 * turnsMeasured},
 		{clients: 4, goroutines: 1, threads: 4, within: turnsMeasured},
 		{clients: 1, goroutines: 4, threads: 1, work: time.Millisecond, within: turnsMeasured},
 		{clients: 1, goroutines: 1, threads: 4, work: time.Millisecond, within: turnsMeasured},

@@ -2,6 +2,7 @@
 -- KEYS: lock, [queue, readers' deadlines]
 -- ARGV: owner ending in ":write", prefix of the wake channels, Java's channel, "sharded" or ""
 -- Reply: 0 if the owner did not hold the lock; else 1, or 2 if somebody listens on Java's channel
+--        After 2 it has woken nobody: the caller gives Java a head start, and then runs it again.
 -- Safe to run twice, and when memory is full.
 --include wake
 --include wakereaders
@@ -13,5 +14,5 @@ if redis.pcall('hexists', KEYS[1], ARGV[1]) == 1 then
 else
   leave()
 end
-wakeNext()
+if reply ~= 2 then wakeNext() end
 return reply
