@@ -47,7 +47,9 @@ func (a *acquisition) ask(deadline time.Time) (*refusal, *link.Failure) {
 	if a.settled != nil { // attempts must not overtake each other
 		select {
 		case <-a.settled:
-		default:
+		case <-a.ctx.Done():
+			return nil, &link.Failure{Err: a.ctx.Err()}
+		case <-time.After(time.Until(deadline)):
 			return nil, &link.Failure{Err: errSilent, Passing: true}
 		}
 	}

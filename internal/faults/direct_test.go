@@ -36,12 +36,15 @@ func callers(s *redistest.Server) (lines []string) {
 // forEveryKindDirectly gives test a client that has just gone direct. If the machine stalls, its next call may
 // take the shared connection after all; the outcome must be the same.
 func forEveryKindDirectly(t *testing.T, test func(f *fixture, s *redistest.Server, k kind, proxy *redistest.Proxy, c *leash.Client)) {
-	forEveryKind(t, func(f *fixture, s *redistest.Server, k kind) {
-		proxy := redistest.NewProxy(f, s.Addr)
-		c := f.open(proxy.URL() + "?client_name=" + busyName)
-		f.goDirect(c, s, k)
-		test(f, s, k, proxy, c)
-	})
+	for _, k := range kinds {
+		t.Run(k.name, func(t *testing.T) { // not in parallel: only prompt calls go direct
+			f, s := standalone(t)
+			proxy := redistest.NewProxy(f, s.Addr)
+			c := f.open(proxy.URL() + "?client_name=" + busyName)
+			f.goDirect(c, s, k)
+			test(f, s, k, proxy, c)
+		})
+	}
 }
 
 func TestDirectAcquireIsNotOvertakenByItsCleanUp(t *testing.T) {
@@ -93,4 +96,36 @@ func TestCloseEndsAStalledDirectCall(t *testing.T) {
 		deliver()
 		f.eventually("every connection to close", func() bool { return proxy.Conns() == 0 })
 	})
+}
+
+func TestSlowDirectReleaseReportsALostLock(t *testing.T) {
+	f, s := standalone(t)
+	c := f.open(s.URL() + "?client_name=" + busyName)
+	f.goDirect(c, s, lockKind)
+	hold := f.seat(c, lockKind, "n").lock()
+	s.Do("DEL", "n")
+	s.Do("CLIENT", "PAUSE", "200")
+	f.is(hold.Unlock(), leash.ErrLost)
+}
+
+func TestRefusedDirectConnectionIsNotDialledAgain(t *testing.T) {
+	f, s := standalone(t)
+	s.Do("ACL", "SETUSER", "app", "on", ">old", "~*", "&*", "+@all")
+	own := f.seat(f.open("redis://app:old@"+s.Addr), lockKind, "n")
+	own.isFree()
+	s.Do("ACL", "SETUSER", "app", "resetpass", ">new")
+	s.Do("CONFIG", "RESETSTAT")
+	dials := func(n string) bool {
+		return strings.Contains(s.Text("INFO", "stats"), "total_connections_received:"+n+"\r")
+	}
+	f.eventually("a dial", func() bool {
+		for range 40 {
+			own.isFree()
+		}
+		return !dials("0")
+	})
+	for range 500 {
+		own.isFree()
+	}
+	equal(f, dials("1"), true)
 }

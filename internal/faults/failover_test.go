@@ -1,6 +1,7 @@
 package faults
 
 import (
+	"net"
 	"strconv"
 	"testing"
 	"time"
@@ -45,6 +46,24 @@ func surviveSentinelFailover(t *testing.T, failOver func(*redistest.Sentinel) *r
 	scene.isRenewed()
 	scene.finish()
 	equal(f, f.token(scene.holder, "fenced") > before, true)
+}
+
+// A managed Redis has one address, which moves. The old master may keep its connections.
+func TestFailoverBehindOneAddress(t *testing.T) {
+	t.Parallel()
+	master := redistest.Start(t)
+	successor, address := master.AddReplica(), redistest.NewProxy(t, master.Addr)
+	f := newFixture(t, address.URL(), func(string) *redistest.Node { return master.Node })
+	scene := f.stage(0, failoverLease/2)
+	f.awaitReplication(master, successor)
+
+	host, port, _ := net.SplitHostPort(successor.Addr)
+	successor.Do("REPLICAOF", "NO", "ONE")
+	master.Do("REPLICAOF", host, port)
+	address.Retarget(successor.Addr)
+	scene.isRenewed()
+	f.awaitSubscriber(successor)
+	scene.finish()
 }
 
 func TestClusterFailoverPlanned(t *testing.T) {

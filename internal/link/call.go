@@ -61,6 +61,9 @@ func (l *Link) Try(ctx context.Context, deadline time.Time, call Call) (Reply, *
 		fewer.Keys, fewer.Spare = call.Keys[:len(call.Keys)-call.Spare], 0
 		return l.Try(ctx, deadline, fewer)
 	}
+	if failure.readOnly() && l.session.Load().lone() {
+		l.redial()
+	}
 	failure.Settled = settled
 	if failure.MayHaveRun {
 		l.noteTrouble()

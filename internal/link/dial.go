@@ -6,6 +6,7 @@ import (
 	"net"
 	"runtime"
 	"sync/atomic"
+	"time"
 
 	"github.com/redis/rueidis"
 )
@@ -28,7 +29,33 @@ func dialerOf(o rueidis.ClientOption) dialFunc {
 	}
 }
 
-// owning ties each socket to the Link's life, so that Close never waits for a mute server.
+// redialEvery spares a server that stays read-only.
+const redialEvery = time.Second
+
+// era is the time between two redials. Its end closes the sockets that were opened in it.
+type era struct {
+	ctx   context.Context
+	end   context.CancelFunc
+	began time.Time
+}
+
+func (l *Link) newEra(began time.Time) *era {
+	ctx, end := context.WithCancel(l.life)
+	return &era{ctx, end, began}
+}
+
+// redial leaves a lone server that has become a replica. It would keep its connections and answer their pings,
+// while its DNS name or proxy has moved on to the new master.
+func (l *Link) redial() {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	if old := l.era.Load(); time.Since(old.began) >= redialEvery {
+		l.era.Store(l.newEra(time.Now()))
+		old.end()
+	}
+}
+
+// owning ties each socket to the Link's era, so that Close never waits for a mute server.
 func (l *Link) owning(dial dialFunc) dialFunc {
 	return func(ctx context.Context, address string, dialer *net.Dialer, config *tls.Config) (net.Conn, error) {
 		if err := l.life.Err(); err != nil {
@@ -41,7 +68,7 @@ func (l *Link) owning(dial dialFunc) dialFunc {
 		if err != nil {
 			return nil, unsentError{err}
 		}
-		return ownedConn{Conn: conn, disown: context.AfterFunc(l.life, func() { _ = conn.Close() })}, nil
+		return ownedConn{Conn: conn, disown: context.AfterFunc(l.era.Load().ctx, func() { _ = conn.Close() })}, nil
 	}
 }
 

@@ -12,12 +12,14 @@ import (
 )
 
 const (
-	// A Link goes direct after so many prompt calls in a row that had it to themselves.
+	// A Link goes direct after so many calls that had it to themselves, with no slow or failed one between.
 	warmUp = 64
-	// directPatience bounds a direct call, which cannot notice that its context has ended.
+	// directPatience bounds a cancellable direct call, which cannot notice that its context has ended.
 	directPatience = 50 * time.Millisecond
 	// A connection that was idle for longer is not trusted: nobody reads it, so it may have broken unnoticed.
 	directIdle = time.Second
+	// directBackOff spares a server that takes no new connection, as after a change of password.
+	directBackOff = time.Minute
 )
 
 // direct is a second connection to a standalone server, on which a busy lone caller writes and reads for itself.
@@ -25,11 +27,12 @@ const (
 type direct struct {
 	allowed bool
 
-	mu       sync.Mutex // held over a call; a caller that finds it taken uses the pipelined connection
-	streak   int
-	lastCall time.Time
-	client   rueidis.Client
-	socket   net.Conn
+	mu        sync.Mutex // held over a call; a caller that finds it taken uses the pipelined connection
+	streak    int
+	lastCall  time.Time
+	refusedAt time.Time
+	client    rueidis.Client
+	socket    net.Conn
 }
 
 // allowsDirect rules out what needs the shared client: WAIT, a master that moves, credentials that change,
@@ -42,7 +45,7 @@ func (c Config) allowsDirect() bool {
 
 // mayGoDirect is false after a call was abandoned on the shared connection, which its clean-up must not overtake.
 func (l *Link) mayGoDirect() bool {
-	return l.direct.allowed && l.session.Load().client.Mode() == rueidis.ClientModeStandalone && !l.troubled()
+	return l.direct.allowed && l.session.Load().lone() && !l.troubled()
 }
 
 // sendAlone sends a call that has the Link to itself, directly if the Link has been kept busy.
@@ -59,7 +62,7 @@ func (l *Link) sendAlone(ctx context.Context, deadline time.Time, call Call) (Re
 	d.lastCall = now
 	if d.client == nil {
 		reply, settled, err := l.sendShared(ctx, deadline, call)
-		if d.streak++; err != nil || time.Since(now) > directPatience/5 {
+		if d.streak++; err != nil || time.Since(now) > directPatience/5 || now.Sub(d.refusedAt) < directBackOff {
 			d.streak = 0
 		} else if d.streak == warmUp {
 			l.spawn(l.connectDirect)
@@ -67,12 +70,16 @@ func (l *Link) sendAlone(ctx context.Context, deadline time.Time, call Call) (Re
 		return reply, settled, err
 	}
 
-	reply, err := send(deadlineOnly{context.Background(), now.Add(directPatience)}, d.client, call)
+	// A release cannot be cancelled, and must not give up early: a repeated one cannot tell that the lock was lost.
+	if ctx.Done() != nil {
+		deadline = now.Add(directPatience)
+	}
+	reply, err := send(deadlineOnly{context.Background(), deadline}, d.client, call)
 	if err == nil {
 		return reply, nil, nil
 	}
 	if _, refused := rueidis.IsRedisErr(err); refused {
-		d.drop() // the address may lead to a better server by now
+		d.drop() // READONLY is about to close its socket
 		return Reply{}, nil, err
 	}
 	// The call may still be on its way, and nothing on the other connection must overtake it.
@@ -111,6 +118,7 @@ func (l *Link) connectDirect() {
 	d.client, d.socket = client, socket
 	if err != nil {
 		d.drop()
+		d.refusedAt = time.Now()
 	}
 }
 

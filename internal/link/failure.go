@@ -32,6 +32,12 @@ func (f *Failure) migrating() bool {
 	return ok && reply.IsTryAgain()
 }
 
+// readOnly reports whether the server is a replica.
+func (f *Failure) readOnly() bool {
+	reply, ok := errors.AsType[*rueidis.RedisError](f.Err)
+	return ok && strings.Contains(reply.Error(), "READONLY")
+}
+
 // unsentError marks an error that came before any command was written.
 type unsentError struct{ error }
 

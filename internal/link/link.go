@@ -34,7 +34,8 @@ type Link struct {
 	session atomic.Pointer[session] // set once
 	masters sync.Map                // slot → address, as learnt from redirections
 
-	dial   dialFunc // ties a socket to life
+	era    atomic.Pointer[era] // replaced under mu
+	dial   dialFunc            // ties a socket to the era
 	direct direct
 
 	inFlight      atomic.Int32
@@ -50,6 +51,8 @@ type session struct {
 	clustered bool
 }
 
+func (s *session) lone() bool { return s.client.Mode() == rueidis.ClientModeStandalone }
+
 type connecting struct {
 	done chan struct{}
 	err  error
@@ -59,6 +62,7 @@ type connecting struct {
 func New(config Config) *Link {
 	l := &Link{config: config, direct: direct{allowed: config.allowsDirect()}}
 	l.life, l.end = context.WithCancel(context.Background())
+	l.era.Store(l.newEra(time.Time{}))
 	l.config.Options = l.safeOptions()
 	return l
 }

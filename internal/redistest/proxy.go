@@ -14,10 +14,10 @@ type Proxy struct {
 	// Addr is the host and port that clients connect to.
 	Addr string
 
-	target  string
 	workers sync.WaitGroup
 
 	mu       sync.Mutex
+	target   string
 	links    map[*link]struct{}
 	delay    time.Duration
 	healed   chan struct{} // non-nil during a black hole, closed at its end
@@ -48,6 +48,13 @@ func NewProxy(tb testing.TB, targetAddr string) *Proxy {
 
 // URL returns the proxy's redis:// URL, without credentials.
 func (p *Proxy) URL() string { return "redis://" + p.Addr }
+
+// Retarget sends new connections to addr and leaves the old ones alone, as a change in DNS does.
+func (p *Proxy) Retarget(addr string) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	p.target = addr
+}
 
 // SetDelay adds d to the round trip of traffic from now on, half each way.
 // Order is kept, and pipelined requests share the delay.
@@ -123,7 +130,10 @@ func (p *Proxy) accept(listener net.Listener) {
 // dialTarget presents a server that is down as one that hung up at once, so
 // that the news reaches the client through any delay or black hole.
 func (p *Proxy) dialTarget() net.Conn {
-	server, err := net.DialTimeout("tcp", p.target, 5*time.Second)
+	p.mu.Lock()
+	target := p.target
+	p.mu.Unlock()
+	server, err := net.DialTimeout("tcp", target, 5*time.Second)
 	if err == nil {
 		return server
 	}
