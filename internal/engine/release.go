@@ -85,7 +85,17 @@ func (id *identity) erase(deadline time.Time) (outcome int64, repeated bool, fai
 
 // discard erases the owner when nobody waits for the outcome.
 func (id *identity) discard() {
-	_, _, _ = id.erase(time.Now().Add(cleanUpFor))
+	deadline := time.Now().Add(cleanUpFor)
+	if outcome, _, _ := id.erase(deadline); outcome == heardByJava {
+		time.Sleep(courtesy)
+		_, _, _ = id.erase(deadline) // wakes the first in the queue
+	}
+}
+
+// discard erases a grant whose last hold has ended.
+func (g *grant) discard() {
+	id := g.known()
+	id.discard()
 }
 
 // release frees the lock after the last Unlock.

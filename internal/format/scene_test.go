@@ -200,9 +200,12 @@ func (s *scene) overhear(sharded ...string) func(want ...string) {
 
 	return func(want ...string) {
 		s.Helper()
-		s.redis.Do("PUBLISH", "the", "end")
 		var got []string
 		for !slices.Contains(got, "the end") {
+			// No sooner: this listener passes for Java, so a wake-up follows its Unlock by a moment.
+			if len(got) == len(want) {
+				s.redis.Do("PUBLISH", "the", "end")
+			}
 			select {
 			case message := <-heard:
 				got = append(got, message)
