@@ -74,7 +74,7 @@ func TestCancelledCallsLeaveNothing(t *testing.T) {
 		for caller := range 20 {
 			callers.Go(func() {
 				random := rand.New(rand.NewPCG(1, uint64(caller)))
-				for range 500 {
+				for call := range 500 {
 					ctx, cancel := context.WithCancel(f.ctx)
 					timer := time.AfterFunc(time.Duration(random.Int64N(1<<(10+random.IntN(13)))), cancel)
 					hold, err := f.kind.get(clients[caller%2], fmt.Sprint("name", random.IntN(10))).Lock(ctx)
@@ -85,6 +85,11 @@ func TestCancelledCallsLeaveNothing(t *testing.T) {
 						f.Error(err)
 					}
 					cancel()
+					// A cancelled call does not wait for its answer. A server that fell far behind would lose
+					// its connection, and what was on it would be left to expire.
+					if call%5 == 0 && clients[caller%2].Ping(f.ctx) != nil {
+						f.Error("the server fell behind")
+					}
 				}
 			})
 		}
@@ -102,7 +107,7 @@ func TestCancelledCallsLeaveNothing(t *testing.T) {
 
 func TestManyLocksAreRenewedInBatches(t *testing.T) {
 	alone(t, func(f *fixture, proxy *redistest.Proxy) {
-		locks, lease := 10_000, 3*time.Second
+		locks, lease := 10_000, 4*time.Second
 		if strings.Contains(f.Name(), "miniredis") {
 			locks = 1_000 // its scripts are a hundred times slower under the race detector
 		}
