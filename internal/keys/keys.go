@@ -52,7 +52,7 @@ func RedissonFence(key string, clustered bool) string {
 	return counter
 }
 
-// WakePrefix, followed by a client's UUID, names the channel on which its waiters are woken.
+// WakePrefix precedes a client's UUID in the channel on which its waiters are woken.
 func WakePrefix(prefix string) string { return prefix + "leash:wake:" }
 
 // LockChannel names the channel on which RLock announces a release.

@@ -4,7 +4,7 @@ import (
 	"regexp"
 )
 
-// OwnerPrefix, followed by a serial number, makes an owner: "<client UUID>:<label>#<serial>".
+// OwnerPrefix precedes the serial number in an owner: "<client UUID>:<label>#<serial>".
 // The serial comes last so that no label can make an owner end in ":write", and the "#" tells it from Java's.
 func OwnerPrefix(clientID, label string) string { return clientID + ":" + label + "#" }
 

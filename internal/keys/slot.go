@@ -32,7 +32,7 @@ func InSlot(base string, slot int) string {
 		return base + "0000"
 	}
 	// The checksum is linear: crc(base+suffix) = crc(base+zeros) xor crc(suffix).
-	wanted := (uint16(slot) ^ crc16(crc16(0, base), "\x00\x00\x00\x00")) % Slots
+	wanted := (uint16(slot&(Slots-1)) ^ crc16(crc16(0, base), "\x00\x00\x00\x00")) % Slots
 	return base + string(suffixes()[wanted][:])
 }
 
