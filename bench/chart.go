@@ -13,8 +13,8 @@ import (
 const (
 	chartWidth = 760
 	margin     = 20
-	barLeft    = 130
-	barWidth   = 540
+	barLeft    = 160
+	barWidth   = 510
 	rowHeight  = 20
 )
 

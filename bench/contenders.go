@@ -20,7 +20,7 @@ import (
 
 const (
 	peerLease = 30 * time.Second // leash's default
-	peerRetry = time.Millisecond // far kinder than the peers' defaults
+	peerRetry = time.Millisecond
 )
 
 // contender is a Go lock library.
@@ -48,9 +48,11 @@ func (f unlockFunc) Unlock() error { return f() }
 var (
 	leashLock = contender{name: "leash", role: subject, open: openLeash}
 	floor     = contender{name: "SET NX + DEL", role: baseline, direct: []string{"set", "del"}, open: openFloor}
+	// napping shows the other side of the peers' trade: while the waiters sleep, one caller has the lock to itself.
+	napping   = contender{name: "redsync, default delay", role: baseline, direct: []string{"set"}, open: openRedsync()}
 	libraries = []contender{
 		leashLock,
-		{name: "redsync", role: goPeer, direct: []string{"set"}, open: openRedsync},
+		{name: "redsync", role: goPeer, direct: []string{"set"}, open: openRedsync(redsync.WithRetryDelay(peerRetry))},
 		{name: "redislock", role: goPeer, open: openRedislock},
 		{name: "rueidislock", role: goPeer, open: openRueidislock},
 	}
@@ -76,17 +78,19 @@ func openGoRedis(s *site, callers int) redis.UniversalClient {
 	})
 }
 
-func openRedsync(s *site, callers int) (client, error) {
-	conn := openGoRedis(s, callers)
-	locks := redsync.New(goredis.NewPool(conn))
-	options := []redsync.Option{redsync.WithExpiry(peerLease), redsync.WithRetryDelay(peerRetry), redsync.WithTries(math.MaxInt)}
-	return client{
-		lock: func(ctx context.Context, name string) (held, error) {
-			mutex := locks.NewMutex(name, options...)
-			return redsyncHold{mutex}, mutex.LockContext(ctx)
-		},
-		close: func() { _ = conn.Close() },
-	}, nil
+func openRedsync(options ...redsync.Option) func(*site, int) (client, error) {
+	options = append(options, redsync.WithExpiry(peerLease), redsync.WithTries(math.MaxInt))
+	return func(s *site, callers int) (client, error) {
+		conn := openGoRedis(s, callers)
+		locks := redsync.New(goredis.NewPool(conn))
+		return client{
+			lock: func(ctx context.Context, name string) (held, error) {
+				mutex := locks.NewMutex(name, options...)
+				return redsyncHold{mutex}, mutex.LockContext(ctx)
+			},
+			close: func() { _ = conn.Close() },
+		}, nil
+	}
 }
 
 type redsyncHold struct{ mutex *redsync.Mutex }

@@ -31,7 +31,7 @@ const (
 	subject  role = iota + 1 // leash
 	goPeer                   // the best of these sets the bar
 	javaPeer                 // Redisson
-	baseline                 // the bare operation
+	baseline                 // the bare operation, or a row that sets no bar
 )
 
 // goal is a line of the summary: one of leash's figures, alone or against another.

@@ -4,7 +4,7 @@
 //	go run . -loads '^solo$' -contenders leash -length 3s -cpuprofile cpu.out
 //
 // Within a load the contenders take turns, one run each in a round, so that a slow spell of the
-// machine falls on all of them. Each run has new clients, new keys and an untimed warm-up.
+// machine falls on all of them. Each run has new clients and new keys, and each race an untimed warm-up.
 // The exit status is 1 if a run failed or broke exclusion, but not if a target was missed.
 package main
 

@@ -66,6 +66,8 @@ func (m metric) advantage(ours, theirs float64) float64 {
 func figure(v float64) string {
 	v, _ = strconv.ParseFloat(fmt.Sprintf("%.3g", v), 64)
 	switch {
+	case math.IsInf(v, 1): // a ratio to a peer that got nothing done
+		return "∞"
 	case v >= 1e6:
 		return figure(v/1e6) + " M"
 	case v >= 1e3:

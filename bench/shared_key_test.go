@@ -7,6 +7,8 @@ import (
 	"testing"
 	"time"
 
+	"github.com/go-redsync/redsync/v4"
+
 	"github.com/redis/go-redis/v9"
 
 	"github.com/leash/leash"
@@ -26,7 +28,7 @@ type neighbours struct {
 
 func besideEachPeer(t *testing.T, test func(n neighbours)) {
 	t.Parallel()
-	for name, open := range map[string]func(*site, int) (client, error){"redsync": openRedsync, "redislock": openRedislock} {
+	for name, open := range map[string]func(*site, int) (client, error){"redsync": openRedsync(redsync.WithRetryDelay(peerRetry)), "redislock": openRedislock} {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
 			server := redistest.Start(t)

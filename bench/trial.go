@@ -52,6 +52,9 @@ func racers(s shape) []entrant {
 	if !s.contended() && !s.nested {
 		entrants = append(entrants, floor.racer(s))
 	}
+	if s.contended() && s.network == loopback {
+		entrants = append(entrants, napping.racer(s))
+	}
 	return entrants
 }
 
