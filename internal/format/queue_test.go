@@ -143,11 +143,11 @@ func TestSideKeysOfNamesWithBraces(t *testing.T) {
 func TestReleaseInTheBackgroundWakesTheQueue(t *testing.T) {
 	onEachServer(t, func(s *scene) {
 		wantMessages := s.overhear()
-		hold := s.must(s.client.GetLock("stock", leash.FixedLease(time.Second)).Lock(s.ctx))
-		fields := s.redis.Strings("HGETALL", key)
+		hold := s.must(s.client.GetLock("stock", leash.FixedLease(2*time.Second)).Lock(s.ctx))
+		owner := s.redis.Strings("HKEYS", key)[0]
 		<-hold.Lost()
 		s.redis.Do("DEL", key)
-		s.redis.Do("HSET", key, fields[0], fields[1]) // as if Redis's clock were slow
+		s.redis.Do("HSET", key, owner, "1") // as if Redis's clock were slow
 		s.enqueue(queue, stranger, time.Hour)
 		_ = hold.Unlock()
 		wantMessages("redisson_lock__channel:{app:stock} 0", strangerChannel+" "+stranger)
