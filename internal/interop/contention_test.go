@@ -29,9 +29,9 @@ const (
 func steadyContention(s *scene) {
 	for _, c := range []crowd{
 		{clients: 1, goroutines: 4, threads: 4, within: turnsMeasured},
-		// Here each grant to Go serves several callers.
-		{clients: 3, goroutines: 4, threads: 4, within: 5 * turnsMeasured},
-		{clients: 4, goroutines: 1, threads: 4, within: turnsMeasured},
+		{clients: 3, goroutines: 4, threads: 4, within: turnsMeasured},
+		// Here each grant to Go serves one caller, and Java has a head start after each.
+		{clients: 4, goroutines: 1, threads: 4, within: 3 * turnsMeasured},
 		{clients: 1, goroutines: 4, threads: 1, work: time.Millisecond, within: turnsMeasured},
 		{clients: 1, goroutines: 1, threads: 4, work: time.Millisecond, within: turnsMeasured},
 	} {
