@@ -75,14 +75,21 @@ func (l *Link) Try(ctx context.Context, deadline time.Time, call Call) (Reply, *
 func (l *Link) sendShared(ctx context.Context, deadline time.Time, call Call) (Reply, <-chan struct{}, error) {
 	bounded, cancel := context.WithDeadline(ctx, deadline)
 	defer cancel()
-	client := l.session.Load().client
+	s := l.session.Load()
+	client := s.client
 	switch {
 	case call.Replicated && l.config.Replicas > 0:
 		// WAIT needs a connection of its own, which has no order with the others. So the
 		// call runs to its end even if it is abandoned, and a clean-up waits for that.
 		return l.aside(bounded, func() (Reply, error) { return l.sendAndWait(call) })
 	case l.inFlight.Load() > crowd || l.troubled():
-		return l.aside(bounded, func() (Reply, error) { return send(bounded, client, call) })
+		trouble := l.troubledUntil.Load()
+		reply, settled, err := l.aside(bounded, func() (Reply, error) { return send(bounded, client, call) })
+		if err == nil && s.lone() {
+			// The only connection is up, and has run all that was abandoned before this call.
+			l.troubledUntil.CompareAndSwap(trouble, 0)
+		}
+		return reply, settled, err
 	}
 	reply, err := send(bounded, client, call)
 	return reply, nil, err
