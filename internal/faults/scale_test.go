@@ -46,7 +46,7 @@ func TestThousandsOfWaitersHalfCancelled(t *testing.T) {
 	f.eventually("a subscription for each of Java's", func() bool {
 		return len(s.Strings("PUBSUB", "CHANNELS", "redisson*")) == names/10
 	})
-	if n := connections(); n > 3 {
+	if n := connections(); n > 4 { // shared, direct, wake-ups and Java's channels
 		t.Fatalf("the waiters use %d connections", n)
 	}
 

@@ -65,7 +65,7 @@ func (l *Link) sendAlone(ctx context.Context, deadline time.Time, call Call) (Re
 		if d.streak++; err != nil || time.Since(now) > directPatience/5 || now.Sub(d.refusedAt) < directBackOff {
 			d.streak = 0
 		} else if d.streak == warmUp {
-			l.spawn(l.connectDirect)
+			l.spawn(l.keepDirect)
 		}
 		return reply, settled, err
 	}
@@ -98,7 +98,32 @@ func (l *Link) sendAlone(ctx context.Context, deadline time.Time, call Call) (Re
 	return Reply{}, settled, err
 }
 
-func (l *Link) connectDirect() {
+// keepDirect opens the connection, and closes it once it is idle.
+func (l *Link) keepDirect() {
+	client := l.connectDirect()
+	for client != nil {
+		select {
+		case <-time.After(directIdle):
+			if !l.direct.keepIfBusy(client) {
+				return
+			}
+		case <-l.life.Done():
+			return
+		}
+	}
+}
+
+func (d *direct) keepIfBusy(client rueidis.Client) bool {
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	if d.client == client && time.Since(d.lastCall) > directIdle {
+		d.drop()
+	}
+	return d.client == client
+}
+
+// connectDirect returns nil if it fails.
+func (l *Link) connectDirect() rueidis.Client {
 	var socket net.Conn
 	var connected atomic.Bool
 	o := l.config.Options
@@ -120,6 +145,7 @@ func (l *Link) connectDirect() {
 		d.drop()
 		d.refusedAt = time.Now()
 	}
+	return d.client
 }
 
 func (d *direct) drop() {
