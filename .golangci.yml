@@ -12,6 +12,8 @@ linters:
     - unconvert
     - usestdlibvars
   settings:
+    nolintlint:
+      allow-unused: true # versions of the linter differ in what they report
     errcheck:
       exclude-functions: [fmt.Fprint, fmt.Fprintf, fmt.Fprintln]
   exclusions:

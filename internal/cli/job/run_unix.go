@@ -145,7 +145,7 @@ func (g *group) evict() {
 		time.Sleep(min(5*time.Millisecond, time.Until(deadline))) // no event tells that a group is empty
 	}
 	g.send(unix.SIGKILL)
-	for range g.changes { // until the leader is reaped
+	for range g.changes { //nolint:revive // until the leader is reaped
 	}
 	if g.terminal.lent {
 		g.terminal.takeBack()
