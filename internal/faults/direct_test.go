@@ -2,6 +2,7 @@ package faults
 
 import (
 	"context"
+	"net"
 	"strings"
 	"testing"
 
@@ -128,4 +129,18 @@ func TestRefusedDirectConnectionIsNotDialledAgain(t *testing.T) {
 		own.isFree()
 	}
 	equal(f, dials("1"), true)
+}
+
+func TestDirectReleaseAfterARedialReportsALostLock(t *testing.T) {
+	f, s := standalone(t)
+	address, empty := redistest.NewProxy(f, s.Addr), redistest.Start(t)
+	c := f.open(address.URL() + "?client_name=" + busyName)
+	f.goDirect(c, s, lockKind)
+	hold := f.seat(c, lockKind, "n").lock()
+
+	address.Retarget(empty.Addr)
+	host, port, _ := net.SplitHostPort(empty.Addr)
+	s.Do("REPLICAOF", host, port)
+	f.ok(errorOf(c.GetIDGenerator("ids").Next(f.ctx))) // is refused on the shared connection, and finds the new master
+	f.is(hold.Unlock(), leash.ErrLost)
 }

@@ -59,8 +59,8 @@ func TestFailoverBehindOneAddress(t *testing.T) {
 
 	host, port, _ := net.SplitHostPort(successor.Addr)
 	successor.Do("REPLICAOF", "NO", "ONE")
-	master.Do("REPLICAOF", host, port)
 	address.Retarget(successor.Addr)
+	master.Do("REPLICAOF", host, port)
 	scene.isRenewed()
 	f.awaitSubscriber(successor)
 	scene.finish()

@@ -23,6 +23,8 @@ type Call struct {
 	Repeatable bool
 	// Spare is how many of the last Keys the script can do without, while their slot migrates.
 	Spare int
+
+	once bool // it must not run twice
 }
 
 // Reply is Redis's answer to a Call. A nil reply is a Reply, not an error.
@@ -51,7 +53,13 @@ func (l *Link) Try(ctx context.Context, deadline time.Time, call Call) (Reply, *
 		route = (*Link).sendAlone
 	}
 	defer l.inFlight.Add(-1)
+	if call.once {
+		l.onceInFlight.Add(1)
+	}
 	reply, settled, err := route(l, ctx, deadline, call)
+	if call.once {
+		l.onceInFlight.Add(-1)
+	}
 	if err == nil {
 		return reply, nil
 	}
@@ -84,7 +92,13 @@ func (l *Link) sendShared(ctx context.Context, deadline time.Time, call Call) (R
 		return l.aside(bounded, func() (Reply, error) { return l.sendAndWait(call) })
 	case l.inFlight.Load() > crowd || l.troubled():
 		trouble := l.troubledUntil.Load()
-		reply, settled, err := l.aside(bounded, func() (Reply, error) { return send(bounded, client, call) })
+		reply, settled, err := l.aside(bounded, func() (Reply, error) {
+			reply, err := send(bounded, client, call)
+			if err != nil && bounded.Err() != nil {
+				l.noteTrouble() // it may have been written only now, after its caller's trouble was cleared
+			}
+			return reply, err
+		})
 		if err == nil && s.lone() {
 			// The only connection is up, and has run all that was abandoned before this call.
 			l.troubledUntil.CompareAndSwap(trouble, 0)

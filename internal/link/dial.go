@@ -47,10 +47,14 @@ func (l *Link) newEra(began time.Time) *era {
 // redial leaves a lone server that has become a replica. It would keep its connections and answer their pings,
 // while its DNS name or proxy has moved on to the new master.
 func (l *Link) redial() {
+	if l.onceInFlight.Load() > 0 {
+		return // its refusal would turn into an unknown outcome, and will bring us back here
+	}
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	if old := l.era.Load(); time.Since(old.began) >= redialEvery {
 		l.era.Store(l.newEra(time.Now()))
+		l.noteTrouble() // the next caller dials
 		old.end()
 	}
 }

@@ -33,6 +33,7 @@ type direct struct {
 	refusedAt time.Time
 	client    rueidis.Client
 	socket    net.Conn
+	era       *era // its end has closed the socket
 }
 
 // allowsDirect rules out what needs the shared client: WAIT, a master that moves, credentials that change,
@@ -56,7 +57,7 @@ func (l *Link) sendAlone(ctx context.Context, deadline time.Time, call Call) (Re
 		return l.sendShared(ctx, deadline, call)
 	}
 	defer d.mu.Unlock()
-	if now.Sub(d.lastCall) > directIdle {
+	if now.Sub(d.lastCall) > directIdle || d.client != nil && d.era.ctx.Err() != nil {
 		d.drop()
 	}
 	d.lastCall = now
@@ -79,7 +80,6 @@ func (l *Link) sendAlone(ctx context.Context, deadline time.Time, call Call) (Re
 		return reply, nil, nil
 	}
 	if _, refused := rueidis.IsRedisErr(err); refused {
-		d.drop() // READONLY is about to close its socket
 		return Reply{}, nil, err
 	}
 	// The call may still be on its way, and nothing on the other connection must overtake it.
@@ -126,7 +126,7 @@ func (d *direct) keepIfBusy(client rueidis.Client) bool {
 func (l *Link) connectDirect() rueidis.Client {
 	var socket net.Conn
 	var connected atomic.Bool
-	o := l.config.Options
+	o, era := l.config.Options, l.era.Load()
 	o.ForceSingleClient, o.AlwaysPipelining = true, false
 	o.Dialer.KeepAlive = -1 // rueidis's pings would make it pipeline
 	o.DialCtxFn = func(ctx context.Context, address string, dialer *net.Dialer, config *tls.Config) (conn net.Conn, err error) {
@@ -140,7 +140,7 @@ func (l *Link) connectDirect() rueidis.Client {
 	d.mu.Lock()
 	defer d.mu.Unlock()
 	d.drop()
-	d.client, d.socket = client, socket
+	d.client, d.socket, d.era = client, socket, era
 	if err != nil {
 		d.drop()
 		d.refusedAt = time.Now()

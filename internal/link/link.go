@@ -39,6 +39,7 @@ type Link struct {
 	direct direct
 
 	inFlight      atomic.Int32
+	onceInFlight  atomic.Int32 // those of them that must not run twice
 	troubledUntil atomic.Int64 // Unix nanoseconds
 
 	mu         sync.Mutex // orders spawn against Close

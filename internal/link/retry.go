@@ -36,25 +36,16 @@ func (l *Link) Retry(ctx context.Context, deadline time.Time, attempt func() *Fa
 }
 
 // Run sends a call that is safe to run twice, and keeps trying through an outage.
-func (l *Link) Run(ctx context.Context, call Call) (Reply, error) {
-	return l.run(ctx, call, false)
-}
-
-// RunOnce is Run for a call that must not run twice. If the call may have run, its error matches ErrUnknownOutcome.
-func (l *Link) RunOnce(ctx context.Context, call Call) (Reply, error) {
-	return l.run(ctx, call, true)
-}
-
-func (l *Link) run(ctx context.Context, call Call, once bool) (reply Reply, err error) {
+func (l *Link) Run(ctx context.Context, call Call) (reply Reply, err error) {
 	deadline := time.Now().Add(l.config.Outage)
 	lastStart := deadline
-	if once {
+	if call.once {
 		// An attempt with no time left for its answer would turn plain refusals into an unknown outcome.
 		lastStart = deadline.Add(-min(l.config.Outage/4, time.Second))
 	}
 	failure := l.Retry(ctx, lastStart, func() (failure *Failure) {
 		reply, failure = l.Try(ctx, deadline, call)
-		if once && failure != nil && failure.MayHaveRun {
+		if call.once && failure != nil && failure.MayHaveRun {
 			return &Failure{Err: unknownOutcome(ctx, failure.Err)}
 		}
 		return failure
@@ -66,6 +57,12 @@ func (l *Link) run(ctx context.Context, call Call, once bool) (reply Reply, err 
 		return Reply{}, errs.ErrNotReplicated
 	}
 	return reply, nil
+}
+
+// RunOnce is Run for a call that must not run twice. If the call may have run, its error matches ErrUnknownOutcome.
+func (l *Link) RunOnce(ctx context.Context, call Call) (Reply, error) {
+	call.once = true
+	return l.Run(ctx, call)
 }
 
 // unknownOutcome does not match ErrUnavailable, which invites a retry.
