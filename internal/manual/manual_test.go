@@ -33,9 +33,6 @@ const given = `var (
 )
 `
 
-// unwritten lists the pages that may be linked before they exist.
-var unwritten = map[string]bool{"docs/performance.md": true}
-
 var (
 	goBlock     = regexp.MustCompile("(?ms)^ *```go\n(.*?)^ *```")
 	code        = regexp.MustCompile("(?s)```.*?```|`[^`]*`")
@@ -63,7 +60,7 @@ func TestLinksLeadToFiles(t *testing.T) {
 	for page, text := range pages(t) {
 		for _, match := range link.FindAllStringSubmatch(code.ReplaceAllString(text, ""), -1) {
 			target := filepath.Join(filepath.Dir(page), match[1])
-			if strings.Contains(match[1], ":") || unwritten[filepath.ToSlash(target)] {
+			if strings.Contains(match[1], ":") {
 				continue
 			}
 			if _, err := os.Stat(filepath.Join(root, target)); err != nil {
