@@ -11,6 +11,7 @@ import (
 const (
 	masterSet     = "leash"
 	sentinelCount = 3
+	publishPeriod = "200" // ms
 )
 
 // Sentinel is a master and a replica watched by three sentinels.
@@ -71,12 +72,19 @@ func (s *Sentinel) Replica() *Server {
 // before Redis 7. Replica waits for that.
 func (s *Sentinel) Failover() *Server {
 	s.tb.Helper()
-	master, replica := s.Master(), s.Replica()
+	replica := s.Replica()
 	leader := awaitAny(s.tb, "a live sentinel", s.Sentinels, (*Server).live)
+	// A sentinel undoes a promotion that it has not heard of within four of its publish periods.
+	for _, w := range s.Sentinels {
+		if w != leader && w.live() {
+			w.tune("publish-period", "10000")
+			defer w.tune("publish-period", publishPeriod)
+		}
+	}
 	var asked time.Time
 	Eventually(s.tb, replica.Addr+" to take over", func() bool {
 		if replica.isMaster() {
-			return true
+			return s.elected(replica)
 		}
 		// Refused until the sentinel has fresh news of the replica, and
 		// abandoned if it outlasts the failover timeout.
@@ -85,7 +93,7 @@ func (s *Sentinel) Failover() *Server {
 		}
 		return false
 	})
-	return s.AwaitPromotion(master)
+	return replica
 }
 
 // AwaitPromotion returns the successor of a killed or paused master once all
@@ -123,12 +131,18 @@ func startWatcher(master *Server, password string) *Server {
 		settings = append(settings, fmt.Sprintf("sentinel auth-pass %s %q", masterSet, master.password))
 	}
 	w := start(master.tb, append(passwordArgs(password), "--sentinel"), func(*Server) []string { return settings })
-	if majorVersion(w.tb, w.binary) >= 7 {
-		// The short tilt period keeps a stall on a busy machine from
-		// suspending failovers for 30 seconds.
-		w.Do("SENTINEL", "DEBUG", "publish-period", "200", "info-period", "500", "tilt-period", "1000")
-	}
+	// The short tilt period keeps a stall on a busy machine from
+	// suspending failovers for 30 seconds.
+	w.tune("publish-period", publishPeriod, "info-period", "500", "tilt-period", "1000")
 	return w
+}
+
+// tune sets a sentinel's timers, which are fixed before Redis 7.
+func (s *Server) tune(settings ...string) {
+	s.tb.Helper()
+	if majorVersion(s.tb, s.binary) >= 7 {
+		s.Do(append([]string{"SENTINEL", "DEBUG"}, settings...)...)
+	}
 }
 
 // countHealthy asks a sentinel how many REPLICAS or SENTINELS it can reach.
