@@ -23,12 +23,22 @@ func TestMain(m *testing.M) {
 		os.Exit(playRole(role, os.Args[1:]))
 	}
 	if !redistest.Available() {
-		fmt.Println("redis-server is not installed: the real-server tests are skipped")
+		announce("redis-server is not installed: the real-server tests are skipped")
 	}
 	goleak.VerifyTestMain(m,
 		// rueidis leaves these timers running for up to 5 s after a Cluster client closes.
 		goleak.IgnoreAnyFunction("github.com/redis/rueidis.(*call).DelayDo.func1"),
 		goleak.IgnoreAnyFunction("github.com/redis/rueidis.(*clusterClient)._refresh.func2"))
+}
+
+// announce prefers the terminal, because "go test ./..." hides the output of a package that passes.
+func announce(text string) {
+	out := os.Stdout
+	if terminal, err := os.OpenFile("/dev/tty", os.O_WRONLY, 0); err == nil {
+		defer func() { _ = terminal.Close() }()
+		out = terminal
+	}
+	fmt.Fprintln(out, text)
 }
 
 const (
