@@ -83,30 +83,33 @@ func (l *Link) Try(ctx context.Context, deadline time.Time, call Call) (Reply, *
 func (l *Link) sendShared(ctx context.Context, deadline time.Time, call Call) (Reply, <-chan struct{}, error) {
 	bounded, cancel := context.WithDeadline(ctx, deadline)
 	defer cancel()
-	s := l.session.Load()
-	client := s.client
 	switch {
 	case call.Replicated && l.config.Replicas > 0:
 		// WAIT needs a connection of its own, which has no order with the others. So the
 		// call runs to its end even if it is abandoned, and a clean-up waits for that.
 		return l.aside(bounded, func() (Reply, error) { return l.sendAndWait(call) })
 	case l.inFlight.Load() > crowd || l.troubled():
-		trouble := l.troubledUntil.Load()
-		reply, settled, err := l.aside(bounded, func() (Reply, error) {
-			reply, err := send(bounded, client, call)
-			if err != nil && bounded.Err() != nil {
-				l.noteTrouble() // it may have been written only now, after its caller's trouble was cleared
-			}
-			return reply, err
-		})
-		if err == nil && s.lone() {
-			// The only connection is up, and has run all that was abandoned before this call.
-			l.troubledUntil.CompareAndSwap(trouble, 0)
-		}
-		return reply, settled, err
+		return l.sendWarily(bounded, call)
 	}
-	reply, err := send(bounded, client, call)
+	reply, err := send(bounded, l.session.Load().client, call)
 	return reply, nil, err
+}
+
+// sendWarily sends aside, and lets the answer end a spell of trouble.
+func (l *Link) sendWarily(ctx context.Context, call Call) (Reply, <-chan struct{}, error) {
+	s, trouble := l.session.Load(), l.troubledUntil.Load()
+	reply, settled, err := l.aside(ctx, func() (Reply, error) {
+		reply, err := send(ctx, s.client, call)
+		if err != nil && ctx.Err() != nil {
+			l.noteTrouble() // it may have been written only now, after its caller's trouble was cleared
+		}
+		return reply, err
+	})
+	if err == nil && s.lone() {
+		// The only connection is up, and has run all that was abandoned before this call.
+		l.troubledUntil.CompareAndSwap(trouble, 0)
+	}
+	return reply, settled, err
 }
 
 // troubled reports whether rueidis might overrun a context: behind another caller's dial,
