@@ -65,15 +65,7 @@ func TestDirectAcquireIsNotOvertakenByItsCleanUp(t *testing.T) {
 }
 
 func TestDirectCallsAreRepeatedAfterALostReply(t *testing.T) {
-	forEveryKindDirectly(t, func(f *fixture, s *redistest.Server, k kind, proxy *redistest.Proxy, c *leash.Client) {
-		own, rival := f.seat(c, k, "n"), f.rival(f.client(), k, "n")
-		dropped := proxy.DropReply(loaded(s, k.acquire))
-		hold := own.lock()
-		receive(f, dropped)
-		rival.isKeptOut()
-		f.ok(hold.Unlock())
-		rival.isFree()
-	})
+	forEveryKindDirectly(t, survivesLostAcquireReply)
 }
 
 func TestDirectCallsSurviveScriptFlush(t *testing.T) {

@@ -19,14 +19,18 @@ func loaded(s *redistest.Server, script string) string {
 func TestLostAcquireReply(t *testing.T) {
 	forEveryKind(t, func(f *fixture, s *redistest.Server, k kind) {
 		proxy := redistest.NewProxy(f, s.Addr)
-		own, rival := f.seat(f.open(proxy.URL()), k, "n"), f.rival(f.client(), k, "n")
-		dropped := proxy.DropReply(loaded(s, k.acquire))
-		hold := own.lock()
-		receive(f, dropped)
-		rival.isKeptOut()
-		f.ok(hold.Unlock())
-		rival.isFree()
+		survivesLostAcquireReply(f, s, k, proxy, f.open(proxy.URL()))
 	})
+}
+
+func survivesLostAcquireReply(f *fixture, s *redistest.Server, k kind, proxy *redistest.Proxy, c *leash.Client) {
+	own, rival := f.seat(c, k, "n"), f.rival(f.client(), k, "n")
+	dropped := proxy.DropReply(loaded(s, k.acquire))
+	hold := own.lock()
+	receive(f, dropped)
+	rival.isKeptOut()
+	f.ok(hold.Unlock())
+	rival.isFree()
 }
 
 func TestLostReentryReply(t *testing.T) {
