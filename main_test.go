@@ -10,10 +10,9 @@ import (
 	"testing"
 	"time"
 
-	"go.uber.org/goleak"
-
 	"github.com/leash/leash"
 	"github.com/leash/leash/internal/keys"
+	"github.com/leash/leash/internal/leaktest"
 	"github.com/leash/leash/internal/redistest"
 	"github.com/leash/leash/leashtest"
 )
@@ -25,10 +24,7 @@ func TestMain(m *testing.M) {
 	if !redistest.Available() {
 		announce("redis-server is not installed: the real-server tests are skipped")
 	}
-	goleak.VerifyTestMain(m,
-		// rueidis leaves these timers running for up to 5 s after a Cluster client closes.
-		goleak.IgnoreAnyFunction("github.com/redis/rueidis.(*call).DelayDo.func1"),
-		goleak.IgnoreAnyFunction("github.com/redis/rueidis.(*clusterClient)._refresh.func2"))
+	leaktest.Main(m)
 }
 
 // announce prefers the terminal, because "go test ./..." hides the output of a package that passes.

@@ -12,15 +12,15 @@ import (
 
 	"github.com/alicebob/miniredis/v2"
 	"github.com/redis/rueidis"
-	"go.uber.org/goleak"
 	"go.uber.org/zap"
 
 	"github.com/leash/leash"
 	"github.com/leash/leash/idgen"
+	"github.com/leash/leash/internal/leaktest"
 	"github.com/leash/leash/internal/redistest"
 )
 
-func TestMain(m *testing.M) { goleak.VerifyTestMain(m) }
+func TestMain(m *testing.M) { leaktest.Main(m) }
 
 type options = []idgen.Option
 

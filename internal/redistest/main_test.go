@@ -5,10 +5,11 @@ import (
 	"testing"
 
 	"github.com/redis/rueidis"
-	"go.uber.org/goleak"
+
+	"github.com/leash/leash/internal/leaktest"
 )
 
-func TestMain(m *testing.M) { goleak.VerifyTestMain(m) }
+func TestMain(m *testing.M) { leaktest.Main(m) }
 
 func equal[T any](t *testing.T, what string, got, want T) {
 	t.Helper()
