@@ -115,3 +115,22 @@ func TestGoalsAreJudgedAgainstTheBestPeer(t *testing.T) {
 		}
 	}
 }
+
+func TestAStuckHandOffFailsOnlyLeash(t *testing.T) {
+	stuck := contender{role: goPeer, open: func(*site, int) (client, error) {
+		lock := func(ctx context.Context, _ string) (held, error) {
+			<-ctx.Done()
+			return nil, ctx.Err()
+		}
+		return client{lock: lock, close: func() {}}, nil
+	}}
+	r := newRig(t, flags(t))
+	s, err := stuck.handoff(r, time.Millisecond)
+	if err != nil || s[stalled] != 1 {
+		t.Errorf("a peer got %v and error %v", s, err)
+	}
+	stuck.role = subject
+	if _, err := stuck.handoff(r, time.Millisecond); !errors.Is(err, context.Canceled) {
+		t.Errorf("leash got error %v", err)
+	}
+}

@@ -31,10 +31,15 @@ func (c contender) handoff(r *rig, length time.Duration) (sample, error) {
 
 	name := r.freshKey()
 	var gaps []float64
+	stuck := false
 	err = crew(1, length, func(ctx context.Context, _ int) error {
 		for start := time.Now(); len(gaps) < 2 || time.Since(start) < length; {
 			d, err := handOver(ctx, clients[0], clients[1], name, clock)
 			if err != nil {
+				// As in a race, a peer's stuck waiter is reported; leash's is a failure.
+				if stuck = c.role == goPeer && ctx.Err() != nil; stuck {
+					return nil
+				}
 				return err
 			}
 			gaps = append(gaps, d.Seconds())
@@ -44,7 +49,14 @@ func (c contender) handoff(r *rig, length time.Duration) (sample, error) {
 	if err != nil {
 		return nil, err
 	}
-	return gapSample(gaps[1:]) // the first one connected
+	if len(gaps) < 2 {
+		return sample{stalled: 1}, nil
+	}
+	result, err := gapSample(gaps[1:]) // the first one connected
+	if stuck && err == nil {
+		result[stalled] = 1
+	}
+	return result, err
 }
 
 func handOver(ctx context.Context, from, to client, name string, clock alarm) (time.Duration, error) {

@@ -36,7 +36,7 @@ type lane struct {
 
 func (c contender) racer(s shape) entrant {
 	return entrant{c.name, c.role, func(r *rig, length time.Duration) (sample, error) {
-		t := track{trial: r.newTrial(s), mayStall: c.role != subject}
+		t := track{trial: r.newTrial(s), mayStall: c.role == goPeer || c.role == baseline && s.contended()}
 		var err error
 		if t.opened, err = c.openAll(t.site, s.clients, s.callers); err != nil {
 			return nil, err

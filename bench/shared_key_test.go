@@ -8,7 +8,6 @@ import (
 	"time"
 
 	"github.com/go-redsync/redsync/v4"
-
 	"github.com/redis/go-redis/v9"
 
 	"github.com/leash/leash"
