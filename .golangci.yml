@@ -19,7 +19,7 @@ linters:
   exclusions:
     rules:
       # Tests, their helpers and benchmarks start processes, and want seeded random numbers.
-      - path: (_test\.go|internal/redistest/|internal/history/|bench/)
+      - path: (_test\.go|internal/test/redistest/|internal/test/history/|bench/)
         linters: [gosec]
       # Examples read as programs do.
       - path: example.*_test\.go

@@ -13,7 +13,7 @@ import (
 
 	"github.com/leash/leash"
 	"github.com/leash/leash/internal/keys"
-	"github.com/leash/leash/internal/redistest"
+	"github.com/leash/leash/internal/test/redistest"
 	"github.com/leash/leash/scripts"
 )
 

@@ -12,8 +12,8 @@ import (
 
 	"github.com/leash/leash"
 	"github.com/leash/leash/internal/keys"
-	"github.com/leash/leash/internal/leaktest"
-	"github.com/leash/leash/internal/redistest"
+	"github.com/leash/leash/internal/test/leaktest"
+	"github.com/leash/leash/internal/test/redistest"
 	"github.com/leash/leash/leashtest"
 )
 

@@ -11,7 +11,7 @@ import (
 	"strings"
 	"time"
 
-	"github.com/leash/leash/internal/redistest"
+	"github.com/leash/leash/internal/test/redistest"
 )
 
 var (

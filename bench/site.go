@@ -5,7 +5,7 @@ import (
 	"strings"
 	"time"
 
-	"github.com/leash/leash/internal/redistest"
+	"github.com/leash/leash/internal/test/redistest"
 )
 
 type network int

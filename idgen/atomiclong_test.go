@@ -8,7 +8,7 @@ import (
 
 	"github.com/leash/leash"
 	"github.com/leash/leash/idgen"
-	"github.com/leash/leash/internal/redistest"
+	"github.com/leash/leash/internal/test/redistest"
 )
 
 func TestAtomicLong(t *testing.T) {

@@ -12,7 +12,7 @@ import (
 
 	"github.com/leash/leash"
 	"github.com/leash/leash/idgen"
-	"github.com/leash/leash/internal/redistest"
+	"github.com/leash/leash/internal/test/redistest"
 )
 
 // reserved waits for fetches to end, and returns how many IDs the plain counter "n" has given out.

@@ -9,7 +9,7 @@ import (
 
 	"github.com/leash/leash"
 	"github.com/leash/leash/idgen"
-	"github.com/leash/leash/internal/redistest"
+	"github.com/leash/leash/internal/test/redistest"
 )
 
 var awkwardNames = []string{"a", "{a}", "%7Ba%7D", "a{}b", "}{", "a{b", "a b", "订单", "a\x00b", strings.Repeat("{", 1024)}

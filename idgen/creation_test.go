@@ -4,7 +4,7 @@ import (
 	"testing"
 
 	"github.com/leash/leash"
-	"github.com/leash/leash/internal/redistest"
+	"github.com/leash/leash/internal/test/redistest"
 	"github.com/leash/leash/scripts"
 )
 

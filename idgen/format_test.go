@@ -11,7 +11,7 @@ import (
 
 	"github.com/leash/leash"
 	"github.com/leash/leash/idgen"
-	"github.com/leash/leash/internal/redistest"
+	"github.com/leash/leash/internal/test/redistest"
 )
 
 // Later releases must run beside this one: what this test pins, docs/format-ids.md specifies.

@@ -8,7 +8,7 @@ import (
 
 	"github.com/leash/leash"
 	"github.com/leash/leash/idgen"
-	"github.com/leash/leash/internal/redistest"
+	"github.com/leash/leash/internal/test/redistest"
 )
 
 // surviveLoss calls snapshot early in the life of each kind of sequence, and lose later.

@@ -16,8 +16,8 @@ import (
 
 	"github.com/leash/leash"
 	"github.com/leash/leash/idgen"
-	"github.com/leash/leash/internal/leaktest"
-	"github.com/leash/leash/internal/redistest"
+	"github.com/leash/leash/internal/test/leaktest"
+	"github.com/leash/leash/internal/test/redistest"
 )
 
 func TestMain(m *testing.M) { leaktest.Main(m) }

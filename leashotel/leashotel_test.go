@@ -19,7 +19,7 @@ import (
 
 	"github.com/leash/leash"
 	"github.com/leash/leash/idgen"
-	"github.com/leash/leash/internal/redistest"
+	"github.com/leash/leash/internal/test/redistest"
 	"github.com/leash/leash/leashotel"
 	"github.com/leash/leash/leashtest"
 )

@@ -3,7 +3,7 @@ package main
 import (
 	"testing"
 
-	"github.com/leash/leash/internal/redistest"
+	"github.com/leash/leash/internal/test/redistest"
 )
 
 // diagnose checks the results of the named checks, and that whatever is not fine has its risk.

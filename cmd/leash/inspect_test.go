@@ -7,7 +7,7 @@ import (
 
 	"github.com/leash/leash"
 	"github.com/leash/leash/internal/keys"
-	"github.com/leash/leash/internal/redistest"
+	"github.com/leash/leash/internal/test/redistest"
 )
 
 const javaOwner = "0b1c7a52-9d1e-4f0a-8c55-3e2f6a7b8c9d:57"

@@ -14,7 +14,7 @@ import (
 	"time"
 
 	"github.com/leash/leash"
-	"github.com/leash/leash/internal/redistest"
+	"github.com/leash/leash/internal/test/redistest"
 	"github.com/leash/leash/leashtest"
 )
 

@@ -12,7 +12,7 @@ import (
 	"time"
 
 	"github.com/leash/leash"
-	"github.com/leash/leash/internal/redistest"
+	"github.com/leash/leash/internal/test/redistest"
 )
 
 // script starts leash run on a shell script. flags holds the name too.

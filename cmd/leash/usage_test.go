@@ -5,7 +5,7 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/leash/leash/internal/redistest"
+	"github.com/leash/leash/internal/test/redistest"
 )
 
 func TestMistakesNameTheirCause(t *testing.T) {

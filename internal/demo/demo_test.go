@@ -7,7 +7,7 @@ import (
 	"testing"
 
 	"github.com/leash/leash/internal/demo"
-	"github.com/leash/leash/internal/redistest"
+	"github.com/leash/leash/internal/test/redistest"
 )
 
 func TestDemoKeepsToItsOwnKeys(t *testing.T) {

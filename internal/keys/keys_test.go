@@ -6,7 +6,7 @@ import (
 	"testing"
 
 	"github.com/leash/leash/internal/keys"
-	"github.com/leash/leash/internal/redistest"
+	"github.com/leash/leash/internal/test/redistest"
 )
 
 // randomKeys are distinct, and rich in the braces that decide a slot.

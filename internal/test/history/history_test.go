@@ -1,0 +1,71 @@
+package history
+
+import (
+	"flag"
+	"math/rand/v2"
+	"sync"
+	"testing"
+	"time"
+
+	"github.com/leash/leash/internal/test/leaktest"
+)
+
+var (
+	duration = flag.Duration("history.duration", 10*time.Second, "start new rounds for this long")
+	seedFlag = flag.Uint64("history.seed", 0, "seed of the faults and the workload; 0 picks one")
+)
+
+const (
+	// lease is short so that faults outlast it. A busy machine then loses holds, which is no violation.
+	lease = 500 * time.Millisecond
+	// patience bounds a wait for something that must happen.
+	patience = 30 * time.Second
+)
+
+func TestMain(m *testing.M) {
+	leaktest.Main(m)
+}
+
+func TestHistory(t *testing.T) {
+	if deadline, ok := t.Deadline(); ok && time.Until(deadline) < *duration+patience {
+		t.Fatalf("-history.duration=%v needs a longer -timeout", *duration)
+	}
+	seed, end, all := pickSeed(t), time.Now().Add(*duration), newTotals()
+
+	// Not t.Parallel, which would run only one for each core: they mostly wait.
+	var running sync.WaitGroup
+	for name, start := range map[string]func(*testing.T) *bed{
+		"miniredis": startMiniredis, "standalone": startStandalone, "cluster": startCluster, "sentinel": startSentinel,
+	} {
+		running.Go(func() {
+			t.Run(name, func(t *testing.T) { runRounds(t, newRun(t, start(t), seed, all), end) })
+		})
+	}
+	running.Wait()
+	t.Logf("seed %d\n%v", seed, all)
+}
+
+func runRounds(t *testing.T, r *run, end time.Time) {
+	for more := true; more && !t.Failed(); more = time.Now().Before(end) {
+		round := r.nextRound()
+		round.play(round.injectFaults)
+		round.settle()
+		for _, v := range round.check() {
+			r.totals.add(violations, v.promise, 1)
+			t.Errorf("seed %d, round %d: %v", r.seed, round.number, v)
+		}
+		if t.Failed() {
+			t.Logf("the faults of round %d:\n%s", round.number, round.record.timeline())
+		}
+		r.totals.add(rounds, r.bed.name, 1)
+	}
+}
+
+func pickSeed(t *testing.T) uint64 {
+	seed := *seedFlag
+	if seed == 0 {
+		seed = 1 + rand.Uint64N(1e9)
+	}
+	t.Logf("-history.seed=%d", seed)
+	return seed
+}

@@ -1,0 +1,91 @@
+package history
+
+import (
+	"context"
+	"crypto/tls"
+	"errors"
+	"net"
+	"sync/atomic"
+	"testing"
+
+	"github.com/leash/leash"
+	"github.com/leash/leash/internal/link"
+	"github.com/leash/leash/internal/test/redistest"
+)
+
+// process stands for one application process: a Client, with a network path of its own to each data server.
+type process struct {
+	t       *testing.T
+	name    string
+	bed     *bed
+	paths   []path
+	current atomic.Pointer[incarnation]
+}
+
+type path struct {
+	*redistest.Proxy
+	target  string
+	scripts func() int // how many have been sent along it
+}
+
+type incarnation struct {
+	client  *leash.Client
+	crashed atomic.Bool
+}
+
+func startProcess(t *testing.T, b *bed, name string) *process {
+	p := &process{t: t, name: name, bed: b}
+	for _, node := range b.nodes {
+		proxy := redistest.NewProxy(t, node.Addr)
+		p.paths = append(p.paths, path{proxy, node.Addr, proxy.Count("EVALSHA")})
+	}
+	if err := p.boot(); err != nil {
+		t.Fatal(err)
+	}
+	t.Cleanup(func() { _ = p.client().Close() })
+	return p
+}
+
+func (p *process) client() *leash.Client { return p.current.Load().client }
+
+func (p *process) boot() error {
+	conn, err := link.ParseURL(p.bed.url)
+	if err != nil {
+		return err
+	}
+	next := &incarnation{}
+	// A Cluster or a Sentinel names the servers' own addresses, so the dialler picks the proxy.
+	conn.DialCtxFn = func(ctx context.Context, address string, dialer *net.Dialer, _ *tls.Config) (net.Conn, error) {
+		if next.crashed.Load() {
+			return nil, errors.New("the process has crashed")
+		}
+		for _, path := range p.paths {
+			if path.target == address {
+				return dialer.DialContext(ctx, "tcp", path.Addr)
+			}
+		}
+		return dialer.DialContext(ctx, "tcp", address)
+	}
+	options := []leash.Option{leash.WithLease(lease), leash.WithOutageTimeout(3 * lease), leash.WithLogger(nil)}
+	if next.client, err = leash.New(conn, append(options, p.bed.options...)...); err == nil {
+		p.current.Store(next)
+	}
+	return err
+}
+
+// crash replaces the Client. The old one is cut off first, so its holds and places in queues stay behind.
+func (p *process) crash() {
+	old := p.current.Load()
+	old.crashed.Store(true)
+	p.cut()
+	if err := p.boot(); err != nil {
+		p.t.Error(err)
+	}
+	_ = old.client.Close()
+}
+
+func (p *process) cut() {
+	for _, path := range p.paths {
+		path.Cut()
+	}
+}

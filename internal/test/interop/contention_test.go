@@ -1,0 +1,124 @@
+//go:build interop
+
+package interop
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"sync"
+	"time"
+
+	"github.com/leash/leash/internal/test/redistest"
+)
+
+// crowd is who contends, and how long each works under the lock after one round trip.
+type crowd struct {
+	clients, goroutines, threads int
+	work                         time.Duration
+	within                       int64 // turns by which each side must have had leastTurns
+}
+
+// Shares are counted in turns, not in time, so a slow machine changes only how long this takes.
+const (
+	turnsMeasured = 1000
+	leastTurns    = 50
+)
+
+func steadyContention(s *scene) {
+	for _, c := range []crowd{
+		{clients: 1, goroutines: 4, threads: 4, within: turnsMeasured},
+		{clients: 3, goroutines: 4, threads: 4, within: turnsMeasured},
+		// Here each grant to Go serves one caller, and Java has a head start after each.
+		{clients: 4, goroutines: 1, threads: 4, within: 3 * turnsMeasured},
+		{clients: 1, goroutines: 4, threads: 1, work: time.Millisecond, within: turnsMeasured},
+		{clients: 1, goroutines: 1, threads: 4, work: time.Millisecond, within: turnsMeasured},
+	} {
+		s.sub(fmt.Sprintf("%dx%d-go-%d-java-%v", c.clients, c.goroutines, c.threads, c.work), c.contend)
+	}
+}
+
+func (c crowd) contend(s *scene) {
+	turnsName := s.name + ":turns"
+	doors := s.lock(s.client().GetLock(s.name))
+	theirs := []call{s.parkJava(s.java(), lockChannel, "contend", s.name, turnsName, c.work.Milliseconds())}
+	for len(theirs) < c.threads {
+		theirs = append(theirs, s.java().start("contend", s.name, turnsName, c.work.Milliseconds()))
+	}
+
+	ctx, stop := context.WithCancel(s.ctx)
+	var contending sync.WaitGroup
+	defer contending.Wait()
+	defer stop()
+	var mu sync.Mutex
+	var ours []int64
+	for range c.clients {
+		client := s.client()
+		takeTurn := func(ctx context.Context) error {
+			turn, err := client.GetAtomicLong(turnsName).IncrementAndGet(ctx)
+			mu.Lock()
+			ours = append(ours, turn)
+			mu.Unlock()
+			time.Sleep(c.work)
+			return err
+		}
+		for range c.goroutines {
+			contending.Go(func() {
+				for ctx.Err() == nil {
+					err := client.GetLock(s.name).Do(ctx, func(context.Context) error { return takeTurn(s.ctx) })
+					if err != nil && !errors.Is(err, context.Canceled) {
+						s.Error(err)
+						return
+					}
+				}
+			})
+		}
+	}
+	redistest.Eventually(s.T, "Go to queue", func() bool { return s.goWaiters() == c.clients })
+	start := time.Now()
+	s.check(doors.Unlock())
+
+	var taken, fewest int64
+	for turns := s.client().GetAtomicLong(turnsName); taken < turnsMeasured || fewest < leastTurns && taken < c.within; {
+		time.Sleep(20 * time.Millisecond)
+		var err error
+		taken, err = turns.Get(s.ctx)
+		s.check(err)
+		mu.Lock()
+		fewest = min(int64(len(ours)), taken-int64(len(ours)))
+		mu.Unlock()
+	}
+	elapsed := time.Since(start)
+	s.java().do("stop", s.name)
+	stop()
+	contending.Wait()
+	for _, thread := range theirs {
+		thread.wait()
+	}
+
+	share, goRun, javaRun := tally(ours, taken)
+	s.Logf("of %d turns in %v, Go took %.0f%% and Java %.0f%%; the longest runs were %d and %d",
+		taken, elapsed.Round(time.Millisecond), 100*share, 100*(1-share), goRun, javaRun)
+	if fewest < leastTurns {
+		s.Errorf("one side is shut out: it had %d turns, want %d at least", fewest, leastTurns)
+	}
+}
+
+// tally returns Go's share of the first so many turns, given its own, and each side's longest run.
+func tally(ours []int64, turns int64) (share float64, goRun, javaRun int) {
+	slices.Sort(ours)
+	taken, run, wasOurs := 0, 0, false
+	for turn := int64(1); turn <= turns; turn++ {
+		_, isOurs := slices.BinarySearch(ours, turn)
+		if isOurs != wasOurs {
+			run, wasOurs = 0, isOurs
+		}
+		if run++; isOurs {
+			taken, goRun = taken+1, max(goRun, run)
+		} else {
+			javaRun = max(javaRun, run)
+		}
+	}
+	return float64(taken) / float64(turns), goRun, javaRun
+}

@@ -1,0 +1,169 @@
+//go:build interop
+
+package interop
+
+import (
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/leash/leash"
+	"github.com/leash/leash/internal/keys"
+	"github.com/leash/leash/internal/test/redistest"
+)
+
+// How Redisson's channels begin.
+const (
+	lockChannel      = "redisson_lock__channel"
+	readWriteChannel = "redisson_rwlock"
+	latchChannel     = "redisson_countdownlatch__channel__"
+)
+
+const (
+	recheck = time.Second
+	// placeLasts is how far ahead of its last attempt a Go waiter's deadline in the queue lies.
+	placeLasts = 2500 * time.Millisecond
+	// settle lets a waiter that has just subscribed try once more and fall asleep. If that takes longer,
+	// the test proves less, but does not fail.
+	settle = 200 * time.Millisecond
+)
+
+// listening reports whether anybody listens on that channel of the scene's name. A Cluster must use the sharded form.
+func (s *scene) listening(channel string) bool {
+	list := "CHANNELS"
+	if s.clustered {
+		list = "SHARDCHANNELS"
+	}
+	return slices.ContainsFunc(s.redis.Strings("PUBSUB", list, channel+"*"), func(c string) bool {
+		return strings.HasSuffix(c, "{"+s.name+"}") || strings.HasSuffix(c, ":"+s.name)
+	})
+}
+
+// parkJava starts a command that must block, and returns once it sleeps on the channel.
+func (s *scene) parkJava(java thread, channel string, command ...any) call {
+	s.Helper()
+	waiting := java.start(command...)
+	redistest.Eventually(s.T, "Java to subscribe", func() bool { return waiting.finished() || s.listening(channel) })
+	if time.Sleep(settle); waiting.finished() {
+		s.Fatalf("Java's %v did not wait: %+v", command, waiting.outcome(patience))
+	}
+	return waiting
+}
+
+// pairing is a kind of holder, and a kind of waiter that it keeps out.
+type pairing struct{ holder, waiter, channel string }
+
+var pairings = map[string]pairing{
+	"lock":              {"lock", "lock", lockChannel},
+	"writer-for-reader": {"read", "write", readWriteChannel},
+	"reader-for-writer": {"write", "read", readWriteChannel},
+	"writer-for-writer": {"write", "write", readWriteChannel},
+}
+
+func (s *scene) locker(client *leash.Client, kind string) leash.Locker {
+	switch kind {
+	case "read":
+		return client.GetReadWriteLock(s.name).ReadLock()
+	case "write":
+		return client.GetReadWriteLock(s.name).WriteLock()
+	}
+	return client.GetLock(s.name)
+}
+
+// Without a message Java sleeps for the TTL that it saw, which is made to outlast the test.
+func goWakesJava(s *scene) {
+	for variant, p := range pairings {
+		s.sub(variant, func(s *scene) {
+			hold := s.lock(s.locker(s.client(), p.holder))
+			s.redis.Do("PEXPIRE", s.name, "600000") // a Go reader's lease is 30 s at most
+			waiting := s.parkJava(s.java(), p.channel, "lock", p.waiter, s.name)
+			s.check(hold.Unlock())
+			waiting.wait()
+			waiting.want(1, "holdCount", p.waiter, s.name)
+		})
+	}
+}
+
+func javaWakesGo(s *scene) {
+	for variant, p := range pairings {
+		s.sub(variant, func(s *scene) { s.wantGoWoken(s.java(), p, "unlock") })
+	}
+	s.sub("forced", func(s *scene) { s.wantGoWoken(s.java(), pairings["lock"], "forceUnlock") })
+}
+
+// Before Redis 7, or when told to, Java uses plain messages on a Cluster too.
+func unshardedJava(s *scene) {
+	if !s.clustered {
+		s.Skip("only a Cluster has two kinds of message")
+	}
+	java := s.java()
+	java.client = "unsharded"
+	java.do("connect", "unsharded", s.redis.Addr, longLease.Milliseconds())
+	s.wantGoWoken(java, pairings["lock"], "unlock")
+
+	s.name += ":reverse"
+	hold := s.lock(s.client().GetLock(s.name))
+	waiting := java.start("lock", "lock", s.name)
+	redistest.Eventually(s.T, "Java to subscribe", func() bool {
+		return slices.ContainsFunc(s.masters, func(master *redistest.Server) bool {
+			return len(master.Strings("PUBSUB", "CHANNELS", lockChannel+":{"+s.name+"}")) > 0
+		})
+	})
+	time.Sleep(settle)
+	s.check(hold.Unlock())
+	waiting.wait()
+}
+
+// wantGoWoken has Java let go just after a recheck of Go's. The next recheck cannot come within a second
+// of that one, so to get in sooner takes a message. Load can only delay, so one such round is proof.
+func (s *scene) wantGoWoken(java thread, p pairing, release string) {
+	s.Helper()
+	lock := s.locker(s.client(), p.waiter)
+	s.wantOneEarlyRound(func() time.Duration {
+		java.do("lock", p.holder, s.name)
+		var hold *leash.Hold
+		var entered time.Time
+		result := make(chan error, 1)
+		go func() {
+			var err error
+			hold, err = lock.Lock(s.ctx)
+			entered = time.Now()
+			result <- err
+		}()
+		asked := s.awaitRecheck(p.channel)
+		java.do(release, p.holder, s.name)
+		s.check(<-result)
+		s.check(hold.Unlock())
+		return entered.Sub(asked)
+	})
+}
+
+func (s *scene) wantOneEarlyRound(round func() time.Duration) {
+	s.Helper()
+	var delays []time.Duration
+	for range 10 {
+		delay := round()
+		if delay < recheck/2 {
+			return
+		}
+		delays = append(delays, delay)
+	}
+	s.Fatalf("Go never got in well before its next recheck: %v", delays)
+}
+
+// awaitRecheck waits until the one Go waiter has asked on its timer, well after the wake-ups that
+// subscribing causes, and returns when that was.
+func (s *scene) awaitRecheck(channel string) (asked time.Time) {
+	s.Helper()
+	redistest.Eventually(s.T, "Go to subscribe", func() bool { return s.listening(channel) })
+	settled := time.Now().Add(settle)
+	redistest.Eventually(s.T, "Go to recheck", func() bool {
+		if mark := s.redis.Strings("ZRANGEBYSCORE", keys.Queue(s.name), "0", "+inf", "WITHSCORES"); len(mark) == 2 {
+			asked = time.UnixMilli(s.number(mark[1])).Add(-placeLasts)
+		}
+		return asked.After(settled)
+	})
+	return asked
+}
+
+func (s *scene) goWaiters() int { return int(s.redis.Int("ZCOUNT", keys.Queue(s.name), "-inf", "(0")) }
