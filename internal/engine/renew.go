@@ -67,7 +67,7 @@ func (e *Engine) renew(ctx context.Context, batch []watchdog.Renewal[*grant]) {
 
 func (e *Engine) renewTogether(ctx context.Context, renewals []renewal) {
 	start := time.Now()
-	call := link.Call{Script: renewals[0].kind.Renew, Replicated: true}
+	call := link.Call{Script: renewals[0].kind.Renew, Replicated: true, Urgent: true}
 	for _, r := range renewals {
 		call.Keys = append(call.Keys, r.key)
 		if r.kind.KeepsLeases && r.kind.Sharing != Exclusive {

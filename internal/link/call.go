@@ -21,6 +21,8 @@ type Call struct {
 	Replicated bool
 	// Repeatable says that the caller repeats a call that fails, and waits for Failure.Settled where order matters.
 	Repeatable bool
+	// Urgent calls never wait behind the others for room on a connection. They must be few.
+	Urgent bool
 	// Spare is how many of the last Keys the script can do without, while their slot migrates.
 	Spare int
 
