@@ -53,6 +53,7 @@ func New(conn rueidis.ClientOption, opts ...Option) (*Client, error) {
 	l := link.New(link.Config{
 		Options: conn, Outage: s.outage, Silence: s.silence(), Replicas: s.replicas, ReplicaWait: s.replicaWait,
 	})
+	s.observer = s.observer.Guarded(s.log)
 	return &Client{
 		link: l,
 		locks: engine.New(engine.Config{

@@ -34,6 +34,7 @@ type Event struct {
 //
 // observe is called from many goroutines, never with a lock of the Client held. It may use
 // the Client, but must not close it, and a slow one slows the call that it reports.
+// A panic in it is logged and goes no further.
 func WithObserver(observe func(context.Context, Event)) Option {
 	return func(s *settings) error {
 		if s.observer = nil; observe != nil {

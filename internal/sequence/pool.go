@@ -27,6 +27,8 @@ const (
 	// remembered is how many idle sequences keep their high-water marks, so that
 	// a quiet spell does not blind a client to a counter that went back.
 	remembered = 1024
+	// closePatience is how long Close waits for a goroutine. Only the user's observer or log can keep one that long.
+	closePatience = 500 * time.Millisecond
 )
 
 // Config describes a Pool.
@@ -66,7 +68,7 @@ func NewPool(config Config) *Pool {
 }
 
 // Close drops every cached ID, fails waiting and later calls with ErrClosed,
-// and waits for the Pool's goroutines. It may be repeated.
+// and waits for the Pool's goroutines, unless one is stuck in the observer. It may be repeated.
 func (p *Pool) Close() {
 	p.spawning.Lock()
 	p.end()
@@ -79,7 +81,12 @@ func (p *Pool) Close() {
 		s.mu.Unlock()
 	}
 	p.mu.RUnlock()
-	p.goroutines.Wait()
+	ended := make(chan struct{})
+	go func() { p.goroutines.Wait(); close(ended) }()
+	select {
+	case <-ended:
+	case <-time.After(closePatience):
+	}
 }
 
 func (p *Pool) closed() bool { return p.life.Err() != nil }
