@@ -36,8 +36,13 @@ type Reply struct {
 	Unacknowledged bool
 }
 
-// rueidis ignores a context once its ring of 1,024 commands is full.
-const crowd = 512
+// key is "" for a call without keys.
+func (c Call) key() string {
+	if len(c.Keys) == 0 {
+		return ""
+	}
+	return c.Keys[0]
+}
 
 // Try runs call at most once, and returns no later than the deadline or the end of ctx.
 func (l *Link) Try(ctx context.Context, deadline time.Time, call Call) (Reply, *Failure) {
@@ -50,7 +55,7 @@ func (l *Link) Try(ctx context.Context, deadline time.Time, call Call) (Reply, *
 	if failure := l.Connect(ctx, deadline); failure != nil {
 		return Reply{}, failure
 	}
-	route := (*Link).sendShared
+	route := (*Link).sendPipelined
 	if l.inFlight.Add(1) == 1 && call.Repeatable && l.mayGoDirect() {
 		route = (*Link).sendAlone
 	}
@@ -75,48 +80,56 @@ func (l *Link) Try(ctx context.Context, deadline time.Time, call Call) (Reply, *
 		l.redial()
 	}
 	failure.Settled = settled
-	if failure.MayHaveRun {
-		l.noteTrouble()
+	if !answered(err) {
+		l.rechart()
+		if failure.MayHaveRun {
+			l.noteTrouble()
+		}
 	}
 	return Reply{}, failure
 }
 
-// sendShared returns a channel if it leaves a call behind that a later one could overtake.
-func (l *Link) sendShared(ctx context.Context, deadline time.Time, call Call) (Reply, <-chan struct{}, error) {
+// sendPipelined returns a channel if it leaves a call behind that a later one could overtake.
+func (l *Link) sendPipelined(ctx context.Context, deadline time.Time, call Call) (Reply, <-chan struct{}, error) {
 	bounded, cancel := context.WithDeadline(ctx, deadline)
 	defer cancel()
-	switch {
-	case call.Replicated && l.config.Replicas > 0:
-		// WAIT needs a connection of its own, which has no order with the others. So the
-		// call runs to its end even if it is abandoned, and a clean-up waits for that.
-		return l.aside(bounded, func() (Reply, error) { return l.sendAndWait(call) })
-	case l.inFlight.Load() > crowd || l.troubled():
-		return l.sendWarily(bounded, call)
+	if call.Replicated && l.config.Replicas > 0 {
+		return l.sendAndWait(bounded, call)
 	}
-	reply, err := send(bounded, l.session.Load().client, call)
+	return l.sendShared(bounded, call)
+}
+
+// sendShared sends on the pipelined connection, once it has room.
+func (l *Link) sendShared(ctx context.Context, call Call) (Reply, <-chan struct{}, error) {
+	s := l.serverOf(call.key())
+	r, err := l.enter(ctx, s, call)
+	if err != nil {
+		return Reply{}, nil, err
+	}
+	if l.troubled() {
+		return l.sendWarily(ctx, s, r, call)
+	}
+	reply, err := l.sendAdmitted(ctx, s, r, call)
 	return reply, nil, err
 }
 
 // sendWarily sends aside, and lets the answer end a spell of trouble.
-func (l *Link) sendWarily(ctx context.Context, call Call) (Reply, <-chan struct{}, error) {
-	s, trouble := l.session.Load(), l.troubledUntil.Load()
-	reply, settled, err := l.aside(ctx, func() (Reply, error) {
-		reply, err := send(ctx, s.client, call)
-		if err != nil && ctx.Err() != nil {
-			l.noteTrouble() // it may have been written only now, after its caller's trouble was cleared
-		}
-		return reply, err
-	})
-	if err == nil && s.lone() {
+func (l *Link) sendWarily(ctx context.Context, s *server, r room, call Call) (Reply, <-chan struct{}, error) {
+	trouble := l.troubledUntil.Load()
+	reply, settled, err := l.aside(ctx, func() (Reply, error) { return l.sendAdmitted(ctx, s, r, call) })
+	if err == nil && l.session.Load().lone() {
 		// The only connection is up, and has run all that was abandoned before this call.
 		l.troubledUntil.CompareAndSwap(trouble, 0)
 	}
 	return reply, settled, err
 }
 
-// troubled reports whether rueidis might overrun a context: behind another caller's dial,
-// or with a ring full of abandoned commands.
-func (l *Link) troubled() bool { return time.Now().UnixNano() < l.troubledUntil.Load() }
+// troubled reports whether rueidis might overrun a context, behind another caller's dial,
+// or an abandoned call may still be on its way.
+func (l *Link) troubled() bool {
+	until := l.troubledUntil.Load()
+	return until != 0 && time.Now().UnixNano() < until
+}
 
 func (l *Link) noteTrouble() {
 	l.troubledUntil.Store(time.Now().Add(l.config.Options.Dialer.Timeout).UnixNano())

@@ -54,7 +54,7 @@ func (l *Link) sendAlone(ctx context.Context, deadline time.Time, call Call) (Re
 	d := &l.direct
 	now := time.Now()
 	if deadline.Sub(now) < directPatience || !d.mu.TryLock() {
-		return l.sendShared(ctx, deadline, call)
+		return l.sendPipelined(ctx, deadline, call)
 	}
 	defer d.mu.Unlock()
 	if now.Sub(d.lastCall) > directIdle || d.client != nil && d.era.ctx.Err() != nil {
@@ -62,7 +62,7 @@ func (l *Link) sendAlone(ctx context.Context, deadline time.Time, call Call) (Re
 	}
 	d.lastCall = now
 	if d.client == nil {
-		reply, settled, err := l.sendShared(ctx, deadline, call)
+		reply, settled, err := l.sendPipelined(ctx, deadline, call)
 		if d.streak++; err != nil || time.Since(now) > directPatience/5 || now.Sub(d.refusedAt) < directBackOff {
 			d.streak = 0
 		} else if d.streak == warmUp {
@@ -75,7 +75,10 @@ func (l *Link) sendAlone(ctx context.Context, deadline time.Time, call Call) (Re
 	if ctx.Done() != nil {
 		deadline = now.Add(directPatience)
 	}
+	sent := now.Sub(l.born)
+	l.anyServer.asked(sent)
 	reply, err := send(deadlineOnly{context.Background(), deadline}, d.client, call)
+	l.anyServer.ended(sent, l.now(), err)
 	if err == nil {
 		return reply, nil, nil
 	}
@@ -89,7 +92,9 @@ func (l *Link) sendAlone(ctx context.Context, deadline time.Time, call Call) (Re
 	d.drop()
 	if !l.spawn(func() {
 		_ = socket.SetReadDeadline(now.Add(l.config.Options.ConnWriteTimeout))
-		_, _ = socket.Read(make([]byte, 1))
+		l.anyServer.asked(sent)
+		_, err := socket.Read(make([]byte, 1))
+		l.anyServer.ended(sent, l.now(), err)
 		_ = socket.Close()
 		close(settled)
 	}) {

@@ -24,6 +24,8 @@ type Failure struct {
 	MayHaveRun bool
 	// Settled, unless nil, closes when the abandoned call can no longer be overtaken by a later one.
 	Settled <-chan struct{}
+
+	badValue bool // a command refused what it found in a key
 }
 
 // migrating reports whether the call's keys lie on two nodes just now. A call with one key would pass.
@@ -51,6 +53,28 @@ var passingReply = regexp.MustCompile(
 // While a slot migrates, Redis stops a script that touches a key which it has just deleted. Redis 8 has its own words.
 var interruption = regexp.MustCompile(`non local key|undeclared keys were accessed during rehashing`)
 
+var (
+	// raisedInScript matches how Redis 7 and later, Redis 6.2 and miniredis say that a script stopped.
+	raisedInScript = regexp.MustCompile(`user_script|Error (running|compiling) script`)
+	// firstWriteRefused matches what stops a script at its first write or not at all.
+	firstWriteRefused = regexp.MustCompile(`(^|: -?)(OOM|READONLY|MISCONF|NOREPLICAS) |cluster is down|Script killed`)
+	badValue          = regexp.MustCompile(`WRONGTYPE|would overflow|not an integer`)
+)
+
+// stoppedHalfWay reports whether a refusal may have come after a script's first write, which Redis does not undo.
+func stoppedHalfWay(refusal string) bool {
+	return interruption.MatchString(refusal) || raisedInScript.MatchString(refusal) && !firstWriteRefused.MatchString(refusal)
+}
+
+// answered reports whether a call that ended with err got a reply, if only a refusal.
+func answered(err error) bool {
+	if err == nil {
+		return true
+	}
+	_, refused := errors.AsType[*rueidis.RedisError](err)
+	return refused
+}
+
 // Passing reports whether an error from rueidis may go away by itself.
 func Passing(err error) bool {
 	if reply, ok := errors.AsType[*rueidis.RedisError](err); ok {
@@ -66,8 +90,10 @@ func Passing(err error) bool {
 func (l *Link) classify(ctx context.Context, err error) *Failure {
 	_, unsent := errors.AsType[unsentError](err)
 	_, refused := errors.AsType[*rueidis.RedisError](err)
-	interrupted := refused && interruption.MatchString(err.Error())
-	f := &Failure{MayHaveRun: interrupted || !unsent && !refused && !errors.Is(err, rueidis.ErrNoSlot)}
+	f := &Failure{MayHaveRun: !unsent && !errors.Is(err, rueidis.ErrNoSlot)}
+	if refused {
+		f.MayHaveRun, f.badValue = stoppedHalfWay(err.Error()), badValue.MatchString(err.Error())
+	}
 	switch {
 	case ctx.Err() != nil:
 		f.Err = ctx.Err()

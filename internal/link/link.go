@@ -34,6 +34,13 @@ type Link struct {
 	session atomic.Pointer[session] // set once
 	masters sync.Map                // slot → address, as learnt from redirections
 
+	born      time.Time
+	anyServer *server // for all that the chart does not place: outside a Cluster, everything
+	chart     atomic.Pointer[chart]
+	chartedAt atomic.Int64 // by Link.now
+
+	ordinaryDepot, urgentDepot depot
+
 	era    atomic.Pointer[era] // replaced under mu
 	dial   dialFunc            // ties a socket to the era
 	direct direct
@@ -61,7 +68,9 @@ type connecting struct {
 
 // New returns a Link without connecting.
 func New(config Config) *Link {
-	l := &Link{config: config, direct: direct{allowed: config.allowsDirect()}}
+	l := &Link{config: config, born: time.Now(), anyServer: newServer(""), direct: direct{allowed: config.allowsDirect()}}
+	l.ordinaryDepot = depot{shuttles: ordinaryShuttles, stops: map[string]*stop{}}
+	l.urgentDepot = depot{shuttles: urgentShuttles, stops: map[string]*stop{}}
 	l.life, l.end = context.WithCancel(context.Background())
 	l.era.Store(l.newEra(time.Time{}))
 	l.config.Options = l.safeOptions()
@@ -154,7 +163,11 @@ func (l *Link) open() (*session, error) {
 	if err != nil {
 		return nil, explain(err, options)
 	}
-	return &session{client: client, clustered: client.Mode() == rueidis.ClientModeCluster}, nil
+	clustered := client.Mode() == rueidis.ClientModeCluster
+	if clustered {
+		l.drawChart(client.Nodes())
+	}
+	return &session{client: client, clustered: clustered}, nil
 }
 
 // explain turns a refusal that comes from naming the wrong topology into advice.

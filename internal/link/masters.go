@@ -9,7 +9,7 @@ import (
 	"github.com/leash/leash/internal/keys"
 )
 
-// hedgeAfter is how long one node may take to name a slot's master before the next is asked too.
+// hedgeAfter is how long one node may take to answer before the next is asked too.
 const hedgeAfter = 50 * time.Millisecond
 
 // MasterOf returns the address of the key's master, or "" if no node says. A stale one is answered by MOVED.
@@ -30,35 +30,52 @@ func (l *Link) MasterOf(ctx context.Context, key string) string {
 	return address
 }
 
-// locate asks around, because rueidis keeps its slot map to itself. A frozen node must not stall the slots of others.
+// locate asks around, because rueidis keeps its slot map to itself.
 func (l *Link) locate(ctx context.Context, nodes map[string]rueidis.Client, key string) string {
 	ctx, cancel := context.WithCancel(ctx)
 	defer cancel()
-	answers, pending := make(chan string, len(nodes)), 0
+	master, _ := askAround(ctx, l, nodes, func(address string, node rueidis.Client) (string, bool) {
+		master := askForMaster(ctx, address, node, key)
+		return master, master != ""
+	})
+	return master
+}
+
+// askAround returns the first good answer. A frozen node must not stall the slots of others.
+func askAround[T any](
+	ctx context.Context, l *Link, nodes map[string]rueidis.Client, ask func(address string, node rueidis.Client) (T, bool),
+) (none T, ok bool) {
+	type answer struct {
+		value T
+		good  bool
+	}
+	answers, pending := make(chan answer, len(nodes)), 0
 	for address, node := range nodes {
-		if ctx.Err() != nil || !l.spawn(func() { answers <- askForMaster(ctx, address, node, key) }) {
-			return ""
+		if ctx.Err() != nil || !l.spawn(func() { value, good := ask(address, node); answers <- answer{value, good} }) {
+			return none, false
 		}
 		select {
-		case master := <-answers:
-			if master != "" {
-				return master
+		case a := <-answers:
+			if a.good {
+				return a.value, true
 			}
 		case <-time.After(hedgeAfter):
 			pending++
+		case <-ctx.Done():
+			return none, false
 		}
 	}
 	for range pending {
 		select {
-		case master := <-answers:
-			if master != "" {
-				return master
+		case a := <-answers:
+			if a.good {
+				return a.value, true
 			}
 		case <-ctx.Done():
-			return ""
+			return none, false
 		}
 	}
-	return ""
+	return none, false
 }
 
 // askForMaster takes a node that refuses for the master, so that the real call meets and reports that refusal.

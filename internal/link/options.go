@@ -35,11 +35,11 @@ func (l *Link) safeOptions() rueidis.ClientOption {
 	// One pipelined connection to each node: a clean-up cannot overtake the call that it undoes,
 	// and a cancelled call returns without closing the connection.
 	o.PipelineMultiplex, o.AlwaysPipelining, o.DisableAutoPipelining = -1, true, false
-	o.RingScaleEachConn = max(o.RingScaleEachConn, rueidis.DefaultRingScale)
+	o.RingScaleEachConn = max(o.RingScaleEachConn, ringScale)
 	o.DisableCache = true
 
 	// Subscribers and WAIT take their connections from this pool.
-	o.BlockingPoolSize = max(o.BlockingPoolSize, 16)
+	o.BlockingPoolSize = max(o.BlockingPoolSize, smallestPool)
 	o.ReadBufferEachConn = cmp.Or(o.ReadBufferEachConn, 64<<10)
 	o.WriteBufferEachConn = cmp.Or(o.WriteBufferEachConn, 64<<10)
 

@@ -12,46 +12,67 @@ const maxRedirections = 5
 
 // sendAndWait sends the call and WAIT on one connection, the only one that WAIT speaks for.
 // It follows a Cluster's redirections itself: rueidis would send the script on and leave WAIT behind.
-func (l *Link) sendAndWait(call Call) (Reply, error) {
-	ctx, cancel := context.WithTimeout(l.life, l.config.ReplicaWait+l.config.Options.ConnWriteTimeout)
-	defer cancel()
-	slot := keys.Slot(call.Keys[0])
-	address, asking, withSource := l.MasterOf(ctx, call.Keys[0]), false, false
+//
+// That connection has no order with the others. So a call that was sent runs to its end even if it is abandoned,
+// and a clean-up waits for the channel.
+func (l *Link) sendAndWait(ctx context.Context, call Call) (Reply, <-chan struct{}, error) {
+	address, err := l.firstAddress(ctx, call)
+	if err != nil {
+		return Reply{}, nil, err
+	}
+	asking, withSource := false, false
 	for redirections := 0; ; redirections++ {
-		node := l.Nodes()[address]
-		if node == nil {
+		reply, settled, err := l.travel(ctx, address, &passenger{call: call, asking: asking, withSource: withSource})
+		if err == rueidis.ErrNoSlot { //nolint:errorlint // travel's own, unwrapped
 			// A keyed command makes rueidis learn of the new node.
-			_, _ = send(ctx, l.session.Load().client, Call{Args: []string{"EXISTS"}, Keys: call.Keys[:1]})
-			return Reply{}, rueidis.ErrNoSlot
-		}
-		batch := []rueidis.Completed{
-			call.command(node, withSource),
-			node.B().Wait().Numreplicas(int64(l.config.Replicas)).Timeout(l.config.ReplicaWait.Milliseconds()).Build(),
-		}
-		if asking {
-			batch = append([]rueidis.Completed{node.B().Asking().Build()}, batch...)
-		}
-		results := node.DoMulti(ctx, batch...)
-		result, wait := results[len(results)-2], results[len(results)-1]
-		reply, err := replyOf(result)
-		if err == nil {
-			replicas, _ := wait.AsInt64() // a failed WAIT acknowledges nothing
-			reply.Unacknowledged = replicas < int64(l.config.Replicas)
-			return reply, nil
+			_, _, _ = l.sendShared(ctx, Call{Args: []string{"EXISTS"}, Keys: call.Keys[:1], Urgent: call.Urgent})
 		}
 		refusal, refused := rueidis.IsRedisErr(err)
 		if !refused || redirections == maxRedirections {
-			l.SetMaster(slot, "")
-			return Reply{}, err
+			return reply, settled, err
 		}
 		if to, moved := refusal.IsMoved(); moved {
-			l.SetMaster(slot, to)
 			address, asking = to, false
 		} else if to, ask := refusal.IsAsk(); ask {
 			address, asking = to, true
 		} else if withSource = refusal.IsNoScript(); !withSource {
-			l.SetMaster(slot, "") // a node that is loading or cut off refuses without saying whose slot it is
-			return Reply{}, err
+			return Reply{}, nil, err
 		}
 	}
+}
+
+// firstAddress asks the nodes only if neither a redirection nor the chart names a master that can be trusted.
+func (l *Link) firstAddress(ctx context.Context, call Call) (string, error) {
+	key := call.key()
+	if !l.Clustered() {
+		return l.MasterOf(ctx, key), nil
+	}
+	s := l.serverOf(key)
+	address := s.address
+	if learnt, ok := l.masters.Load(keys.Slot(key)); ok {
+		address = learnt.(string)
+	} else if s.silent(l.now()) {
+		address = ""
+	}
+	if l.Nodes()[address] != nil {
+		return address, nil
+	}
+	r, err := l.enter(ctx, s, call) // the questions go on the shared connections
+	if err != nil {
+		return "", err
+	}
+	defer r.leave()
+	return l.MasterOf(ctx, key), nil
+}
+
+// learn notes what an error says of the key's master, whether or not the caller is still there.
+func (l *Link) learn(key string, err error) {
+	master := "" // a node that is loading or cut off refuses without saying whose slot it is
+	if refusal, refused := rueidis.IsRedisErr(err); refused {
+		if _, ask := refusal.IsAsk(); ask || refusal.IsNoScript() {
+			return
+		}
+		master, _ = refusal.IsMoved()
+	}
+	l.SetMaster(keys.Slot(key), master)
 }

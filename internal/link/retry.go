@@ -45,7 +45,7 @@ func (l *Link) Run(ctx context.Context, call Call) (reply Reply, err error) {
 	}
 	failure := l.Retry(ctx, lastStart, func() (failure *Failure) {
 		reply, failure = l.Try(ctx, deadline, call)
-		if call.once && failure != nil && failure.MayHaveRun {
+		if call.once && failure != nil && failure.MayHaveRun && (!failure.badValue || len(call.Keys) > 1) {
 			return &Failure{Err: unknownOutcome(ctx, failure.Err)}
 		}
 		return failure
@@ -60,6 +60,7 @@ func (l *Link) Run(ctx context.Context, call Call) (reply Reply, err error) {
 }
 
 // RunOnce is Run for a call that must not run twice. If the call may have run, its error matches ErrUnknownOutcome.
+// A script with one key must meet a wrong type, a bad integer or an overflow before it writes: those stay plain refusals.
 func (l *Link) RunOnce(ctx context.Context, call Call) (Reply, error) {
 	call.once = true
 	return l.Run(ctx, call)

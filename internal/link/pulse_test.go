@@ -1,0 +1,81 @@
+package link
+
+import (
+	"context"
+	"io"
+	"testing"
+	"testing/synctest"
+	"time"
+)
+
+const ms = time.Millisecond
+
+func TestPulseTellsSilenceFromBusyness(t *testing.T) {
+	var p pulse
+	p.asked(0)
+	p.ended(0, 100*ms, nil)
+	equal(t, "at rest", p.silent(time.Minute), false)
+
+	start := time.Minute
+	p.asked(start)
+	p.asked(start)
+	equal(t, "within four round trips more", p.silent(start+650*ms), false)
+	equal(t, "beyond them", p.silent(start+651*ms), true)
+	p.ended(start, start+700*ms, nil)
+	equal(t, "after any answer", p.silent(start+701*ms), false)
+
+	p.ended(start, start+5*time.Second, io.EOF)
+	equal(t, "before the repeat of a lost call", p.silent(start+5100*ms), true)
+	p.asked(start + 5200*ms)
+	equal(t, "during it", p.silent(start+5201*ms), true)
+	p.ended(start+5200*ms, start+5300*ms, io.EOF)
+	p.asked(time.Hour)
+	equal(t, "on a call long after", p.silent(time.Hour+ms), false)
+}
+
+func TestRTTIsTheSmallestOfLate(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		l := New(Config{})
+		defer l.Close()
+		equal(t, "at first", l.RTT("n"), 0)
+		for _, trip := range []time.Duration{7 * ms, 3 * ms, 9 * ms} {
+			l.anyServer.record(l.now(), trip)
+		}
+		time.Sleep(2 * time.Second)
+		l.anyServer.record(l.now(), 20*ms)
+		equal(t, "of all", l.RTT("n"), 3*ms)
+		time.Sleep(2 * time.Second)
+		equal(t, "later", l.RTT("n"), 20*ms)
+		time.Sleep(2 * time.Second)
+		equal(t, "after a rest", l.RTT("n"), 0)
+	})
+}
+
+func TestLineIsServedInOrder(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		l := New(Config{})
+		defer l.Close()
+		r := l.anyServer.ordinary
+		for range roomSize {
+			r.tryEnter()
+		}
+		impatient, leave := context.WithCancel(t.Context())
+		admitted := make(chan int)
+		for i := range 10 {
+			ctx := []context.Context{t.Context(), impatient}[i%2]
+			go func() {
+				if _, err := l.enter(ctx, l.anyServer, Call{}); err == nil {
+					admitted <- i
+				}
+			}()
+			synctest.Wait()
+		}
+		leave()
+		synctest.Wait()
+		for want := 0; want < 10; want += 2 {
+			r.leave()
+			equal(t, "a newcomer got ahead", r.tryEnter(), false)
+			equal(t, "admitted", <-admitted, want)
+		}
+	})
+}
