@@ -1,6 +1,7 @@
 package leash_test
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -16,8 +17,8 @@ import (
 	"github.com/leash/leash/scripts"
 )
 
-// These tests count goroutines, so they run one at a time.
-func alone(t *testing.T, test func(f *fixture, proxy *redistest.Proxy)) {
+// oneByOne does not overlap its runs, so that a test that is not parallel can count goroutines.
+func oneByOne(t *testing.T, test func(f *fixture, proxy *redistest.Proxy)) {
 	for serverName, start := range map[string]func(*testing.T) server{"miniredis": startMiniredis, "standalone": startStandalone} {
 		for _, kindName := range []string{"lock", "mutex"} {
 			t.Run(serverName+"/"+kindName, func(t *testing.T) {
@@ -35,7 +36,8 @@ func (f *fixture) script(step string) string {
 }
 
 func TestWaitersShareOneRecheck(t *testing.T) {
-	alone(t, func(f *fixture, proxy *redistest.Proxy) {
+	t.Parallel()
+	oneByOne(t, func(f *fixture, proxy *redistest.Proxy) {
 		hold := f.lock(f.ctx, f.get(f.client()))
 		lock := f.get(f.client())
 		var waiters sync.WaitGroup
@@ -58,7 +60,7 @@ func TestWaitersShareOneRecheck(t *testing.T) {
 }
 
 func TestCancelledCallsLeaveNothing(t *testing.T) {
-	alone(t, func(f *fixture, proxy *redistest.Proxy) {
+	oneByOne(t, func(f *fixture, proxy *redistest.Proxy) {
 		clients := []*leash.Client{f.client(), f.client()}
 		for i, client := range clients { // starts the subscribers, which stay
 			hold := f.lock(f.ctx, f.get(clients[1-i]))
@@ -105,43 +107,63 @@ func TestCancelledCallsLeaveNothing(t *testing.T) {
 	})
 }
 
+// It counts goroutines, so it is not parallel. The kinds share the wait instead.
 func TestManyLocksAreRenewedInBatches(t *testing.T) {
-	alone(t, func(f *fixture, proxy *redistest.Proxy) {
-		locks, lease := 10_000, 4*time.Second
-		if strings.Contains(f.Name(), "miniredis") {
-			locks = 1_000 // its scripts are a hundred times slower under the race detector
-		}
-		client := f.client(leash.WithLease(lease))
-		f.ok(client.Ping(f.ctx))
-		goroutines := runtime.NumGoroutine()
-		holds := make([]*leash.Hold, locks)
-		var callers sync.WaitGroup
-		for caller := range 10 {
-			callers.Go(func() {
-				for i := caller; i < locks; i += 10 {
-					var err error
-					if holds[i], err = f.kind.get(client, fmt.Sprint("name", i)).Lock(f.ctx); err != nil {
-						f.Error(err)
-					}
+	const lease = 4 * time.Second
+	type load struct {
+		*fixture
+		proxy           *redistest.Proxy
+		client          *leash.Client
+		holds           []*leash.Hold
+		calls, renewals func() int
+	}
+	for serverName, start := range map[string]func(*testing.T) server{"miniredis": startMiniredis, "standalone": startStandalone} {
+		t.Run(serverName, func(t *testing.T) {
+			locks := 10_000
+			if serverName == "miniredis" {
+				locks = 1_000 // its scripts are a hundred times slower under the race detector
+			}
+			loads := map[string]*load{"lock": {}, "mutex": {}}
+			for kindName, l := range loads {
+				l.fixture = newFixture(t, start(t))
+				l.proxy = redistest.NewProxy(t, l.redis().Addr)
+				l.kind, l.url = kinds[kindName], l.proxy.URL()
+				l.client = l.fixture.client(leash.WithLease(lease))
+				l.ok(l.client.Ping(l.ctx))
+			}
+			goroutines := runtime.NumGoroutine()
+			for _, l := range loads {
+				l.holds = l.lockMany(l.client, locks)
+			}
+			for kindName, l := range loads {
+				l.calls = l.proxy.Count(scripts.Load(kindName + "/renew").SHA)
+				l.renewals = l.proxy.Count("#") // there is one in each owner
+			}
+			time.Sleep(3 * lease)
+			for kindName, l := range loads {
+				equal(l.fixture, runtime.NumGoroutine() < goroutines+50, true)
+				for _, hold := range l.holds {
+					l.ok(hold.Context().Err())
 				}
-			})
-		}
-		if callers.Wait(); f.Failed() {
-			return
-		}
+				equal(l.fixture, len(l.redis().Keys()), locks)
+				t.Logf("%s: %d renewals in %d calls", kindName, l.renewals(), l.calls())
+				equal(l.fixture, l.calls() > 0 && l.renewals()/l.calls() >= 100, true)
+			}
+		})
+	}
+}
 
-		calls := proxy.Count(f.script("renew"))
-		renewals := proxy.Count("#") // there is one in each owner
-		select {
-		case <-holds[0].Lost():
-		case <-time.After(3 * lease):
-		}
-		equal(f, runtime.NumGoroutine() < goroutines+50, true)
-		for _, hold := range holds {
-			f.ok(hold.Context().Err())
-		}
-		equal(f, len(f.redis().Keys()), locks)
-		f.Logf("%d renewals in %d calls", renewals(), calls())
-		equal(f, calls() > 0 && renewals()/calls() >= 100, true)
-	})
+func (f *fixture) lockMany(client *leash.Client, locks int) []*leash.Hold {
+	holds, failures := make([]*leash.Hold, locks), make([]error, locks)
+	var callers sync.WaitGroup
+	for caller := range 10 {
+		callers.Go(func() {
+			for i := caller; i < locks; i += 10 {
+				holds[i], failures[i] = f.kind.get(client, fmt.Sprint("name", i)).Lock(f.ctx)
+			}
+		})
+	}
+	callers.Wait()
+	f.ok(cmp.Or(failures...))
+	return holds
 }

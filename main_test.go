@@ -3,9 +3,11 @@ package leash_test
 import (
 	"context"
 	"errors"
+	"flag"
 	"fmt"
 	"os"
 	"strings"
+	"sync"
 	"sync/atomic"
 	"testing"
 	"time"
@@ -23,6 +25,10 @@ func TestMain(m *testing.M) {
 	}
 	if !redistest.Available() {
 		announce("redis-server is not installed: the real-server tests are skipped")
+	}
+	// The tests mostly wait, so the number of cores is no guide. The command line still wins.
+	if err := flag.Set("test.parallel", "12"); err != nil {
+		panic(err)
 	}
 	leaktest.Main(m)
 }
@@ -70,6 +76,7 @@ func startCluster(t *testing.T) server {
 
 // onEveryServer runs tests on miniredis, on a real server and on a Cluster.
 func onEveryServer(t *testing.T, tests func(t *testing.T, s server)) {
+	t.Parallel()
 	for name, start := range map[string]func(*testing.T) server{
 		"miniredis": startMiniredis, "standalone": startStandalone, "cluster": startCluster,
 	} {
@@ -80,19 +87,20 @@ func onEveryServer(t *testing.T, tests func(t *testing.T, s server)) {
 	}
 }
 
+// running bounds the tests of all calls of runAll together, so that a busy machine can still renew their leases.
+var running = make(chan struct{}, 18)
+
 // runAll runs the tests side by side, however few cores there are: they mostly wait.
 func runAll(t *testing.T, s server, tests map[string]func(*fixture)) {
-	running := make(chan struct{}, 6)
+	var all sync.WaitGroup
 	for name, test := range tests {
 		running <- struct{}{}
-		go func() {
+		all.Go(func() {
 			defer func() { <-running }()
 			t.Run(name, func(t *testing.T) { test(newFixture(t, s)) })
-		}()
+		})
 	}
-	for range cap(running) {
-		running <- struct{}{}
-	}
+	all.Wait()
 }
 
 // fixture is one test's view of a server.

@@ -9,6 +9,7 @@ import (
 )
 
 func TestObserver(t *testing.T) {
+	t.Parallel()
 	f := newFixture(t, startMiniredis(t))
 	events, renewals := make(chan string, 100), make(chan error, 100)
 	var client *leash.Client
