@@ -5,18 +5,22 @@ import (
 	"fmt"
 	"sync"
 
+	"github.com/google/uuid"
 	"github.com/redis/rueidis"
 
 	"github.com/leash/leash/internal/engine"
 	"github.com/leash/leash/internal/errs"
+	"github.com/leash/leash/internal/keys"
 	"github.com/leash/leash/internal/link"
 	"github.com/leash/leash/internal/sequence"
+	"github.com/leash/leash/internal/store"
 )
 
 // Client hands out locks and sequences, and owns the connections and goroutines behind them.
 // It is safe for concurrent use. Make one for each process, and close it.
 type Client struct {
 	link      *link.Link
+	store     *store.Redis
 	locks     *engine.Engine
 	sequences *sequence.Pool
 	closing   sync.Once
@@ -54,10 +58,14 @@ func New(conn rueidis.ClientOption, opts ...Option) (*Client, error) {
 		Options: conn, Outage: s.outage, Silence: s.silence(), Replicas: s.replicas, ReplicaWait: s.replicaWait,
 	})
 	s.observer = s.observer.Guarded(s.log)
+	id := uuid.NewString()
+	redis := store.New(store.Config{Link: l, Prefix: s.prefix, ClientID: id, Place: s.heartbeat * 5 / 2, Log: s.log})
 	return &Client{
-		link: l,
+		link:  l,
+		store: redis,
 		locks: engine.New(engine.Config{
-			Link: l, Prefix: s.prefix, Label: s.label, Lease: s.lease, Heartbeat: s.heartbeat, Log: s.log, Observer: s.observer,
+			Store: redis, Prefix: s.prefix, OwnerStem: keys.OwnerPrefix(id, s.label),
+			Lease: s.lease, Heartbeat: s.heartbeat, Outage: s.outage, Log: s.log, Observer: s.observer,
 		}),
 		sequences: sequence.NewPool(sequence.Config{Link: l, Prefix: s.prefix, Log: s.log, Observer: s.observer}),
 	}, nil
@@ -82,9 +90,12 @@ func (c *Client) Shutdown(ctx context.Context) error {
 // the locks to expire, because their work may still be running. It may be repeated, and returns nil.
 func (c *Client) Close() error {
 	c.closing.Do(func() {
-		c.locks.Stop()
-		c.sequences.Close()
+		var stopping sync.WaitGroup // each may take half a second
+		stopping.Go(c.locks.Stop)
+		stopping.Go(c.sequences.Close)
+		stopping.Wait()
 		c.link.Close()
+		c.store.Close()
 		c.locks.Wait()
 	})
 	return nil

@@ -10,31 +10,42 @@ import (
 
 	"github.com/leash/leash/internal/engine"
 	"github.com/leash/leash/internal/errs"
+	"github.com/leash/leash/internal/handle"
 	"github.com/leash/leash/internal/keys"
 	"github.com/leash/leash/internal/link"
+	"github.com/leash/leash/internal/store"
 	"github.com/leash/leash/scripts"
 )
 
+var kind = &engine.Kind{
+	Name: "latch",
+	Form: &store.Form{
+		Layout:      "latch",
+		Acquire:     scripts.Load("latch/closed"),
+		Keys:        func(key string, _ int) []string { return []string{key} },
+		JavaChannel: keys.LatchChannel,
+		OwnChannel:  keys.OwnLatchChannel,
+	},
+}
+
 var (
-	kind            = &engine.Kind{Name: "latch", Sharing: engine.Shared}
 	setScript       = scripts.Load("latch/set")
 	countDownScript = scripts.Load("latch/count_down")
 	countScript     = scripts.Load("latch/count")
-	closedScript    = scripts.Load("latch/closed")
 )
 
 // Latch is a count, which Redisson's RCountDownLatch can share. An absent count is zero.
 // Get one from Client.GetCountDownLatch. It is safe for concurrent use.
-type Latch engine.Target
+type Latch handle.Handle
 
-func (l *Latch) target() *engine.Target { return (*engine.Target)(l) }
+func (l *Latch) handle() *handle.Handle { return (*handle.Handle)(l) }
+func (l *Latch) target() *engine.Target { return l.handle().Target() }
 
 // TrySetCount sets the count, which must be positive, and reports false if the latch already has one.
 // It is sent once, so it may return ErrUnknownOutcome.
 func (l *Latch) TrySetCount(ctx context.Context, count int64) (bool, error) {
 	if count < 1 {
-		_, name, _, _ := l.target().Resolve()
-		return false, errs.Wrap("set latch", name, errs.Invalid("the count must be positive, not %d", count))
+		return false, errs.Wrap("set latch", l.target().Name(), errs.Invalid("the count must be positive, not %d", count))
 	}
 	return l.change(ctx, "set latch", setScript, strconv.FormatInt(count, 10))
 }
@@ -46,7 +57,7 @@ func (l *Latch) CountDown(ctx context.Context) error {
 }
 
 func (l *Latch) change(ctx context.Context, op string, script *scripts.Script, argument string) (bool, error) {
-	redis, name, key, err := l.target().Resolve()
+	redis, name, key, err := l.handle().Link(), l.target().Name(), l.target().Key(), l.target().Check(kind)
 	if err == nil {
 		err = redis.Ready(ctx)
 	}
@@ -61,7 +72,7 @@ func (l *Latch) change(ctx context.Context, op string, script *scripts.Script, a
 
 // Count returns the count.
 func (l *Latch) Count(ctx context.Context) (int64, error) {
-	redis, name, key, err := l.target().Resolve()
+	redis, name, key, err := l.handle().Link(), l.target().Name(), l.target().Key(), l.target().Check(kind)
 	if err != nil {
 		return 0, errs.Wrap("read latch", name, err)
 	}
@@ -78,13 +89,5 @@ func (l *Latch) Count(ctx context.Context) (int64, error) {
 
 // Wait returns when the count is zero.
 func (l *Latch) Wait(ctx context.Context) error {
-	_, name, key, err := l.target().Resolve()
-	if err == nil {
-		err = l.target().Await(ctx, engine.Gate{
-			Kind:     kind,
-			Check:    link.Call{Script: closedScript, Keys: []string{key}},
-			Channels: []string{keys.LatchChannel(key), keys.OwnLatchChannel(key)},
-		})
-	}
-	return errs.Wrap("wait for latch", name, err)
+	return errs.Wrap("wait for latch", l.target().Name(), l.target().Await(ctx, kind))
 }

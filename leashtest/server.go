@@ -12,6 +12,7 @@ import (
 	"github.com/leash/leash"
 	"github.com/leash/leash/internal/embedded"
 	"github.com/leash/leash/internal/engine"
+	"github.com/leash/leash/internal/handle"
 )
 
 // Server is a miniredis whose leases run in real time. Its methods are safe for concurrent use.
@@ -61,9 +62,8 @@ func (s *Server) Lose(name string) {
 	before := time.Now()
 	keys, targets := map[string]bool{name: true}, []*engine.Target{}
 	for _, client := range s.clients {
-		target := (*engine.Target)(client.GetLock(name))
-		_, _, key, _ := target.Resolve()
-		keys[key], targets = true, append(targets, target)
+		target := (*handle.Handle)(client.GetLock(name)).Target()
+		keys[target.Key()], targets = true, append(targets, target)
 	}
 	for key := range keys {
 		s.redis.Del(key)

@@ -10,23 +10,30 @@ import (
 	"context"
 
 	"github.com/leash/leash/internal/engine"
+	"github.com/leash/leash/internal/handle"
+	"github.com/leash/leash/internal/store"
 	"github.com/leash/leash/scripts"
 )
 
 var kind = &engine.Kind{
-	Name:    "mutex",
-	Layout:  engine.LayoutMutex,
-	Acquire: scripts.Load("mutex/acquire"),
-	Release: scripts.Load("mutex/release"),
-	Renew:   scripts.Load("mutex/renew"),
-	Fenced:  true,
+	Name: "mutex", Sole: true, Nesting: engine.Deadlocks, Fenced: true,
+	Form: &store.Form{
+		Layout:           store.LayoutMutex,
+		Acquire:          scripts.Load("mutex/acquire"),
+		Release:          scripts.Load("mutex/release"),
+		Renew:            scripts.Load("mutex/renew"),
+		Keys:             store.WithQueue,
+		SideKeysOptional: true,
+		Args:             store.FencingArgs,
+	},
 }
 
 // Mutex is a lock that is not reentrant: a string key holding a unique token. It excludes, and is excluded by,
 // anyone who does SET key token NX PX on the same key. Get one from Client.GetMutex. It is safe for concurrent use.
-type Mutex engine.Target
+type Mutex handle.Handle
 
-func (m *Mutex) target() *engine.Target { return (*engine.Target)(m) }
+func (m *Mutex) handle() *handle.Handle { return (*handle.Handle)(m) }
+func (m *Mutex) target() *engine.Target { return m.handle().Target() }
 
 // Lock waits for the mutex. If ctx already holds it, Lock returns ErrWouldDeadlock.
 func (m *Mutex) Lock(ctx context.Context) (*Hold, error) {
@@ -47,12 +54,12 @@ func (m *Mutex) Do(ctx context.Context, work func(context.Context) error) error 
 
 // Status says who holds the mutex.
 func (m *Mutex) Status(ctx context.Context) (Status, error) {
-	s, err := m.target().Status(ctx, kind)
-	return Status{Locked: s.Locked(), TTL: s.TTL, Holders: engine.Holders[Holder](s)}, err
+	s, err := m.handle().Status(ctx, kind)
+	return Status{Locked: s.Locked(), TTL: s.TTL, Holders: store.Holders[Holder](s)}, err
 }
 
 // ForceUnlock frees the mutex whoever holds it, and reports whether it was held. The holder finds out at its
 // next renewal. It is sent once, so it may return ErrUnknownOutcome. A key that is not a mutex is ErrInvalid.
 func (m *Mutex) ForceUnlock(ctx context.Context) (bool, error) {
-	return m.target().ForceUnlock(ctx, kind)
+	return m.handle().ForceUnlock(ctx, kind)
 }

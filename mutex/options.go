@@ -5,6 +5,7 @@ import (
 
 	"github.com/leash/leash/internal/engine"
 	"github.com/leash/leash/internal/errs"
+	"github.com/leash/leash/internal/store"
 )
 
 // LockOption adjusts a lock. The lock's first call reports a bad value, or an option that does not fit, as ErrInvalid.
@@ -62,8 +63,8 @@ func Fair() LockOption {
 // so they keep rising after Redis loses its data. It fits GetLock, GetMutex and GetMultiLock.
 func Fenced() LockOption {
 	return func(o *engine.Options) {
-		if o.Fencing == engine.Unfenced {
-			o.Fencing = engine.ClockTokens
+		if o.Fencing == store.Unfenced {
+			o.Fencing = store.ClockTokens
 		}
 	}
 }
@@ -71,5 +72,5 @@ func Fenced() LockOption {
 // RedissonTokens is Fenced with tokens counted in RFencedLock's own key, so that they compare with Java's.
 // That key stays for good, and the count starts again if Redis loses it.
 func RedissonTokens() LockOption {
-	return func(o *engine.Options) { o.Fencing = engine.RedissonTokens }
+	return func(o *engine.Options) { o.Fencing = store.RedissonTokens }
 }

@@ -7,9 +7,13 @@ package reentrant
 
 import (
 	"context"
+	"fmt"
 
 	"github.com/leash/leash/internal/engine"
+	"github.com/leash/leash/internal/errs"
+	"github.com/leash/leash/internal/handle"
 	"github.com/leash/leash/internal/keys"
+	"github.com/leash/leash/internal/store"
 	"github.com/leash/leash/mutex"
 	"github.com/leash/leash/scripts"
 )
@@ -20,35 +24,46 @@ var (
 )
 
 var lockKind = &engine.Kind{
-	Name:    "lock",
-	Layout:  engine.LayoutLock,
-	Acquire: scripts.Load("lock/acquire"),
-	Release: scripts.Load("lock/release"),
-	Renew:   renewHash,
-	Recount: recountHash,
-	Channel: keys.LockChannel,
-	Fair:    true,
-	Fenced:  true,
-	Joining: joinedKind,
+	Name: "lock", Sole: true, Nesting: engine.TakesTurns, Fair: true, Fenced: true, Exports: true, Joining: joinedKind,
+	Form: &store.Form{
+		Layout:           store.LayoutLock,
+		Acquire:          scripts.Load("lock/acquire"),
+		Release:          scripts.Load("lock/release"),
+		Renew:            renewHash,
+		Recount:          recountHash,
+		Keys:             store.WithQueue,
+		SideKeysOptional: true,
+		Args:             store.FencingArgs,
+		JavaChannel:      keys.LockChannel,
+	},
 }
 
 // joinedKind is how an importer holds the lock: with a field of its own, beside the exporter's.
 var joinedKind = &engine.Kind{
-	Name:        "lock",
-	Layout:      engine.LayoutLock,
-	Acquire:     scripts.Load("joined/acquire"),
-	Release:     scripts.Load("joined/release"),
-	Renew:       scripts.Load("joined/renew"),
-	Recount:     recountHash,
-	Channel:     keys.LockChannel,
-	Sharing:     engine.Joined,
-	KeepsLeases: true,
+	Name: "lock", Nesting: engine.TakesTurns, Exports: true,
+	Form: &store.Form{
+		Layout:  store.LayoutLock,
+		Acquire: scripts.Load("joined/acquire"),
+		Release: scripts.Load("joined/release"),
+		Renew:   scripts.Load("joined/renew"),
+		Recount: recountHash,
+		Keys: func(key string, depth int) []string {
+			return []string{key, keys.ImportQueue(key, depth), keys.Leases(key), keys.Queue(key)}
+		},
+		RenewsLeases: true,
+		Args:         func(args []string, _ *store.Owner, ask store.Ask) []string { return append(args, ask.Exporter) },
+		Objection: func(string, int64, store.Ask) error {
+			return fmt.Errorf("%w: the exporter no longer holds it", errs.ErrLost)
+		},
+		JavaChannel: keys.LockChannel,
+	},
 }
 
 // Lock is a reentrant lock, which Redisson's RLock can share. Get one from Client.GetLock. It is safe for concurrent use.
-type Lock engine.Target
+type Lock handle.Handle
 
-func (l *Lock) target() *engine.Target { return (*engine.Target)(l) }
+func (l *Lock) handle() *handle.Handle { return (*handle.Handle)(l) }
+func (l *Lock) target() *engine.Target { return l.handle().Target() }
 
 // Lock waits for the lock, or re-enters it if ctx comes from its innermost hold.
 // A nested hold keeps the outer one's lease and token. Through a lost hold, Lock returns ErrLost.
@@ -68,17 +83,17 @@ func (l *Lock) Do(ctx context.Context, work func(context.Context) error) error {
 
 // Status says who holds the lock.
 func (l *Lock) Status(ctx context.Context) (mutex.Status, error) {
-	return status(l.target().Status(ctx, lockKind))
+	return status(l.handle().Status(ctx, lockKind))
 }
 
 // ForceUnlock frees the lock whoever holds it, and reports whether it was held. The holder finds out at its
 // next renewal. It is sent once, so it may return ErrUnknownOutcome. A key that is not a lock is ErrInvalid.
 func (l *Lock) ForceUnlock(ctx context.Context) (bool, error) {
-	return l.target().ForceUnlock(ctx, lockKind)
+	return l.handle().ForceUnlock(ctx, lockKind)
 }
 
 func public(h *engine.Hold, err error) (*mutex.Hold, error) { return (*mutex.Hold)(h), err }
 
-func status(s engine.State, err error) (mutex.Status, error) {
-	return mutex.Status{Locked: s.Locked(), TTL: s.TTL, Holders: engine.Holders[mutex.Holder](s)}, err
+func status(s store.State, err error) (mutex.Status, error) {
+	return mutex.Status{Locked: s.Locked(), TTL: s.TTL, Holders: store.Holders[mutex.Holder](s)}, err
 }

@@ -11,7 +11,9 @@ import (
 //
 // Each member is the lock that GetLock gives for that name. The order of the names and repeats among
 // them do not matter. Members that the context already holds are re-entered, and the hold's context
-// holds every member. Losing one member loses the hold, and frees the others.
+// holds every member. Losing one member loses the hold. The others are then no longer renewed,
+// and stay taken until Unlock or the end of their leases, as the work may still be running.
+// There may be up to 100,000 names.
 type MultiLock engine.Group
 
 func (m *MultiLock) group() *engine.Group { return (*engine.Group)(m) }

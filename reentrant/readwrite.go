@@ -5,35 +5,47 @@ import (
 	"time"
 
 	"github.com/leash/leash/internal/engine"
+	"github.com/leash/leash/internal/handle"
 	"github.com/leash/leash/internal/keys"
+	"github.com/leash/leash/internal/store"
 	"github.com/leash/leash/mutex"
 	"github.com/leash/leash/scripts"
 )
 
+func readWriteKeys(key string, _ int) []string {
+	return []string{key, keys.Queue(key), keys.Leases(key)}
+}
+
 var readKind = &engine.Kind{
-	Name:        "read lock",
-	Layout:      engine.LayoutReadWrite,
-	Acquire:     scripts.Load("readwrite/read_acquire"),
-	Release:     scripts.Load("readwrite/read_release"),
-	Renew:       scripts.Load("readwrite/read_renew"),
-	Recount:     scripts.Load("readwrite/read_recount"),
-	Channel:     keys.ReadWriteChannel,
-	Sharing:     engine.Shared,
-	KeepsLeases: true,
+	Name: "read lock", Many: true, Nesting: engine.Shares,
 	// A Java reader's renewal sets the hash's TTL to this, even if that shortens it.
 	LongestLease: 30 * time.Second,
+	Form: &store.Form{
+		Layout:       store.LayoutReadWrite,
+		Acquire:      scripts.Load("readwrite/read_acquire"),
+		Release:      scripts.Load("readwrite/read_release"),
+		Renew:        scripts.Load("readwrite/read_renew"),
+		Recount:      scripts.Load("readwrite/read_recount"),
+		Keys:         readWriteKeys,
+		RenewsLeases: true,
+		Args:         store.CompanyArgs,
+		JavaChannel:  keys.ReadWriteChannel,
+	},
 }
 
 var writeKind = &engine.Kind{
-	Name:        "write lock",
-	Layout:      engine.LayoutReadWrite,
-	Acquire:     scripts.Load("readwrite/write_acquire"),
-	Release:     scripts.Load("readwrite/write_release"),
-	Renew:       renewHash,
-	Recount:     scripts.Load("readwrite/write_recount"),
-	OwnerSuffix: ":write",
-	Channel:     keys.ReadWriteChannel,
-	KeepsLeases: true,
+	Name: "write lock", Sole: true, Nesting: engine.TakesTurns,
+	Form: &store.Form{
+		Layout:           store.LayoutReadWrite,
+		Acquire:          scripts.Load("readwrite/write_acquire"),
+		Release:          scripts.Load("readwrite/write_release"),
+		Renew:            renewHash,
+		Recount:          scripts.Load("readwrite/write_recount"),
+		Keys:             readWriteKeys,
+		SideKeysOptional: true,
+		OwnerSuffix:      ":write",
+		JavaChannel:      keys.ReadWriteChannel,
+	},
 }
 
 // ReadWriteLock admits many readers or one writer, and Redisson's RReadWriteLock can share it.
@@ -43,9 +55,10 @@ var writeKind = &engine.Kind{
 // A writer may read, and write again inside that. There is no upgrade: a context that only reads gets
 // ErrWouldDeadlock from the write side. There is no downgrade: the lock stays exclusive until the
 // last hold inside a write hold is unlocked.
-type ReadWriteLock engine.Target
+type ReadWriteLock handle.Handle
 
-func (l *ReadWriteLock) target() *engine.Target { return (*engine.Target)(l) }
+func (l *ReadWriteLock) handle() *handle.Handle { return (*handle.Handle)(l) }
+func (l *ReadWriteLock) target() *engine.Target { return l.handle().Target() }
 
 // ReadLock returns the shared side.
 func (l *ReadWriteLock) ReadLock() mutex.Locker { return side{l.target(), readKind} }
@@ -55,12 +68,12 @@ func (l *ReadWriteLock) WriteLock() mutex.Locker { return side{l.target(), write
 
 // Status says who holds either side. A writer's owner ends in ":write".
 func (l *ReadWriteLock) Status(ctx context.Context) (mutex.Status, error) {
-	return status(l.target().Status(ctx, writeKind))
+	return status(l.handle().Status(ctx, writeKind))
 }
 
 // ForceUnlock frees both sides, as [Lock.ForceUnlock] does.
 func (l *ReadWriteLock) ForceUnlock(ctx context.Context) (bool, error) {
-	return l.target().ForceUnlock(ctx, writeKind)
+	return l.handle().ForceUnlock(ctx, writeKind)
 }
 
 type side struct {

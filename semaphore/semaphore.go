@@ -6,25 +6,39 @@ package semaphore
 
 import (
 	"context"
+	"strconv"
 
 	"github.com/leash/leash/internal/engine"
+	"github.com/leash/leash/internal/errs"
+	"github.com/leash/leash/internal/handle"
+	"github.com/leash/leash/internal/store"
 	"github.com/leash/leash/mutex"
 	"github.com/leash/leash/scripts"
 )
 
 var kind = &engine.Kind{
-	Name:    "semaphore",
-	Layout:  engine.LayoutSemaphore,
-	Acquire: scripts.Load("semaphore/acquire"),
-	Release: scripts.Load("semaphore/release"),
-	Renew:   scripts.Load("semaphore/renew"),
-	Sharing: engine.Counted,
+	Name: "semaphore", Many: true, Nesting: engine.Competes,
+	Form: &store.Form{
+		Layout:           store.LayoutSemaphore,
+		Acquire:          scripts.Load("semaphore/acquire"),
+		Release:          scripts.Load("semaphore/release"),
+		Renew:            scripts.Load("semaphore/renew"),
+		Keys:             store.WithQueue,
+		SideKeysOptional: true,
+		Args: func(args []string, o *store.Owner, ask store.Ask) []string {
+			return append(store.CompanyArgs(args, o, ask), strconv.Itoa(ask.Permits))
+		},
+		Objection: func(_ string, inUse int64, ask store.Ask) error {
+			return errs.Invalid("the semaphore is in use with %d permits, not %d", inUse, ask.Permits)
+		},
+	},
 }
 
 // Semaphore is a set of permits. Get one from Client.GetSemaphore. It is safe for concurrent use.
-type Semaphore engine.Target
+type Semaphore handle.Handle
 
-func (s *Semaphore) target() *engine.Target { return (*engine.Target)(s) }
+func (s *Semaphore) handle() *handle.Handle { return (*handle.Handle)(s) }
+func (s *Semaphore) target() *engine.Target { return s.handle().Target() }
 
 // Lock waits for a permit. Each call takes one more, even inside a hold.
 // It returns ErrInvalid while permits are held under another total.
@@ -46,12 +60,12 @@ func (s *Semaphore) Do(ctx context.Context, work func(context.Context) error) er
 
 // Status says who holds permits. Locked means that none is free.
 func (s *Semaphore) Status(ctx context.Context) (mutex.Status, error) {
-	state, err := s.target().Status(ctx, kind)
-	return mutex.Status{Locked: state.Locked(), TTL: state.TTL, Holders: engine.Holders[mutex.Holder](state)}, err
+	state, err := s.handle().Status(ctx, kind)
+	return mutex.Status{Locked: state.Locked(), TTL: state.TTL, Holders: store.Holders[mutex.Holder](state)}, err
 }
 
 // ForceUnlock takes back every permit, and reports whether any was held. The holders find out at their
 // next renewal. It is sent once, so it may return ErrUnknownOutcome. A key that is not a semaphore is ErrInvalid.
 func (s *Semaphore) ForceUnlock(ctx context.Context) (bool, error) {
-	return s.target().ForceUnlock(ctx, kind)
+	return s.handle().ForceUnlock(ctx, kind)
 }

@@ -8,8 +8,8 @@ import (
 	"unicode/utf8"
 
 	"github.com/leash/leash/internal/cli/survey"
-	"github.com/leash/leash/internal/engine"
 	"github.com/leash/leash/internal/keys"
+	"github.com/leash/leash/internal/store"
 )
 
 // hiddenValue stands for the value of a foreign string, which may be a secret of the application.
@@ -80,7 +80,7 @@ func kindOf(lock survey.Lock) string {
 		return "free"
 	case lock.Foreign:
 		return "mutex?"
-	case lock.Layout == engine.LayoutSemaphore:
+	case lock.Layout == store.LayoutSemaphore:
 		return fmt.Sprintf("semaphore %d/%d", len(lock.Holders), lock.Permits)
 	}
 	return lock.Layout
@@ -98,11 +98,11 @@ func timeLeft(lock survey.Lock) string {
 	return lock.TTL.Round(100 * time.Millisecond).String()
 }
 
-func holderName(lock survey.Lock, h engine.Holder) string {
+func holderName(lock survey.Lock, h store.Holder) string {
 	switch {
 	case lock.Foreign:
 		return hiddenValue
-	case lock.Layout != engine.LayoutReadWrite:
+	case lock.Layout != store.LayoutReadWrite:
 		return ownerName(h.Owner)
 	case strings.HasSuffix(h.Owner, ":write"):
 		return ownerName(h.Owner) + " (write)"

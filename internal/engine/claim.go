@@ -2,16 +2,21 @@ package engine
 
 import (
 	"context"
+	"strings"
 )
 
-// claim is a context's right to one key of one client. Claims form a list, innermost first, and never change.
+// mostClaims bounds the list that each call searches.
+const mostClaims = 10_000
+
+// claim is a context's right to one key of one client, or to a multi-lock's keys.
+// Claims form a list, innermost first, and never change.
 type claim struct {
 	engine *Engine
-	key    string
-	name   string
+	key    string  // "" for a multi-lock
 	hold   *Hold   // either this
 	ticket *ticket // or this
 	outer  *claim
+	length int
 }
 
 type claimsKey struct{}
@@ -21,17 +26,41 @@ func claimsOf(ctx context.Context) *claim {
 	return c
 }
 
-func (c *claim) find(e *Engine, key string) *claim {
-	for c != nil && (c.engine != e || c.key != key) {
-		c = c.outer
+// within puts c at the head of a list. A claim that it hides is left out, so recursion does not lengthen the list.
+func (c *claim) within(outer *claim) {
+	if outer != nil && c.hold != nil && c.key != "" && outer.key == c.key && outer.engine == c.engine {
+		outer = outer.outer
 	}
-	return c
+	if c.outer, c.length = outer, 1; outer != nil {
+		c.length += outer.length
+	}
+}
+
+func (c *claim) find(e *Engine, key string) *claim {
+	for ; c != nil; c = c.outer {
+		switch {
+		case c.engine != e:
+		case c.key == key:
+			return c
+		case c.key == "":
+			if member := c.hold.member(strings.TrimPrefix(key, e.config.Prefix)); member != nil {
+				return &member.claim
+			}
+		}
+	}
+	return nil
 }
 
 // holdNamed returns the innermost hold of that name in ctx, whatever its client, or nil.
 func holdNamed(ctx context.Context, name string) *Hold {
 	for c := claimsOf(ctx); c != nil; c = c.outer {
-		if c.name == name && c.hold != nil {
+		switch {
+		case c.hold == nil:
+		case c.key == "":
+			if member := c.hold.member(name); member != nil {
+				return member
+			}
+		case c.hold.name == name:
 			return c.hold
 		}
 	}
@@ -46,12 +75,7 @@ func WithoutHolds(ctx context.Context) context.Context {
 // Token returns the fencing token of a live, fenced hold in ctx.
 func Token(ctx context.Context, name string) (int64, bool) {
 	h := holdNamed(ctx, name)
-	if h == nil {
-		return 0, false
-	}
-	h.engine.mu.Lock()
-	defer h.engine.mu.Unlock()
-	if h.standing() != nil {
+	if h == nil || h.standing() != nil {
 		return 0, false
 	}
 	return h.grant.token, h.grant.token != 0

@@ -2,130 +2,123 @@ package engine
 
 import (
 	"context"
-	"strconv"
+	"errors"
 	"time"
 
-	"github.com/leash/leash/internal/link"
+	"github.com/leash/leash/internal/errs"
+	"github.com/leash/leash/internal/store"
 	"github.com/leash/leash/watchdog"
 )
 
-// depth counts holds.
-type depth struct{ exclusive, shared int }
+// tally is a grant's depth, and what the store shows of it. One write shows all changes before it,
+// so a crowd of nested calls takes two round trips and not one each.
+type tally struct {
+	depth   store.Depth
+	version int // counts the changes
 
-func (d *depth) add(h *Hold) {
-	if h.kind.Sharing == Shared {
-		d.shared++
+	shown        store.Depth // zero while a write is on its way, or if its outcome is unknown
+	shownVersion int
+	writing      chan struct{} // full while the depth is written, so that writes cannot cross
+}
+
+func (t *tally) start() {
+	t.shown, t.shownVersion, t.writing = t.depth, t.version, make(chan struct{}, 1)
+}
+
+func (t *tally) count(h *Hold, n int) {
+	if t.version++; h.kind.Nesting == Shares {
+		t.depth.Shared += n
 	} else {
-		d.exclusive++
+		t.depth.Exclusive += n
 	}
 }
 
-func (g *grant) depth() (d depth) {
-	for _, h := range g.holds {
-		d.add(h)
-	}
-	return d
+// showsOneHold reports whether the store shows what it would for a new grant.
+func (g *grant) showsOneHold() bool {
+	n := g.nesting
+	return n == nil || n.shown == store.Depth{Exclusive: 1} && n.depth == n.shown
 }
 
-// ancestry counts h and the holds that it came through, as far as they are not unlocked.
-func (h *Hold) ancestry() (d depth) {
-	for ; h != nil; h = h.through {
-		if !h.unlocked {
-			d.add(h)
-		}
-	}
-	return d
-}
-
-// showReentry has Redis confirm a nested hold, and undoes the hold if it does not.
-func (r request) showReentry(ctx context.Context, h *Hold) error {
-	e, g := r.engine, h.grant
-	failure := g.showDepth(ctx, earlier(g.patience(g.lease.Deadline()), r.giveUp))
-	e.mu.Lock()
-	g.checkLease()
-	err := h.ended
+// showReentry has the store confirm a nested hold, and undoes the hold if it does not.
+func (g *grant) showReentry(w *waiter) error {
+	h := w.hold
+	failure := g.showDepth(w.ctx, earlier(g.patience(g.deadline()), w.giveUp), w.version)
+	err := h.standing()
 	if err == nil && failure != nil {
 		err = failure.Err
-	}
-	var undone <-chan struct{}
-	if err != nil {
-		h.unlocked = true
-		if tellRedis := g.detach(h); tellRedis != nil {
-			undone = e.spawn(func() { _ = tellRedis(g) }) // it retries for as long as that helps
+		if failure.Passing && w.overdue() && !w.isCancelled() && !g.engine.store.Silent(g.key) && errors.Is(err, errs.ErrSilent) {
+			err = errs.ErrNotAcquired
 		}
 	}
-	e.mu.Unlock()
-	awaitBriefly(undone)
+	if err != nil {
+		awaitBriefly(g.engine.letGo([]*Hold{h}))
+	}
 	return err
 }
 
 // showUnlock lowers the depth after an Unlock that was not the last.
-func (g *grant) showUnlock() error {
-	failure := g.showDepth(context.Background(), g.patience(g.lease.Deadline()))
+func (g *grant) showUnlock(version int) error {
+	failure := g.showDepth(context.Background(), g.patience(g.deadline()), version)
 	if failure == nil {
 		return nil
 	}
 	if failure.Passing {
-		g.engine.mu.Lock()
-		g.engine.spawn(func() { g.showDepth(context.Background(), time.Now().Add(cleanUpFor)) })
-		g.engine.mu.Unlock()
+		g.engine.tasks.start(func() { g.showDepth(context.Background(), time.Now().Add(cleanUpFor), version) })
 	}
 	return failure.Err
 }
 
-// showDepth makes Redis show the depth as it is now. It sets the count and never adds, so it is safe to repeat.
-func (g *grant) showDepth(ctx context.Context, deadline time.Time) *link.Failure {
-	return g.engine.link.Retry(ctx, deadline, func() *link.Failure {
-		select {
-		case g.counting <- struct{}{}:
-		default:
-			select {
-			case g.counting <- struct{}{}:
-			case <-ctx.Done():
-				return &link.Failure{Err: ctx.Err()}
-			case <-time.After(time.Until(deadline)):
-				return &link.Failure{Err: errSilent, Passing: true}
-			}
-		}
-		failure := g.recount(ctx, deadline)
-		if failure == nil || failure.Settled == nil {
-			<-g.counting
-			return failure
-		}
-		g.engine.mu.Lock()
-		defer g.engine.mu.Unlock()
-		g.engine.spawn(func() { <-failure.Settled; <-g.counting }) // the next write must not overtake this one
+// showDepth makes the store show that version of the depth, or a later one.
+func (g *grant) showDepth(ctx context.Context, deadline time.Time, version int) *store.Failure {
+	g.lane.mu.Lock()
+	n := g.nesting
+	g.lane.mu.Unlock()
+	if n == nil {
+		return nil // the turn has passed, which it does only when the store is up to date
+	}
+	if failure := n.awaitTurnToWrite(ctx, deadline); failure != nil {
 		return failure
-	})
-}
+	}
+	defer func() { <-n.writing }()
 
-func (g *grant) recount(ctx context.Context, deadline time.Time) *link.Failure {
-	e := g.engine
-	e.mu.Lock()
-	wanted := g.depth()
-	if g.over || g.shown == wanted {
-		e.mu.Unlock()
+	g.lane.mu.Lock()
+	depth, latest := n.depth, n.version
+	needless := n.shownVersion >= version || n.shown == depth || g.nesting != n || !g.isHeld()
+	if !needless {
+		n.shown = store.Depth{}
+	}
+	g.lane.mu.Unlock()
+	if needless {
 		return nil
 	}
-	g.shown = depth{}
-	e.mu.Unlock()
 
-	reply, failure := e.link.Try(ctx, deadline, link.Call{
-		Repeatable: true,
-		Script:     g.kind.Recount,
-		Keys:       g.keys[:1],
-		Args:       []string{g.owner, strconv.Itoa(wanted.exclusive), strconv.Itoa(wanted.shared)},
-	})
+	held, failure := g.engine.store.Recount(ctx, deadline, g.owner.Load(), depth)
 	if failure != nil {
 		return failure
 	}
-	e.mu.Lock()
-	defer e.mu.Unlock()
-	if held, _ := reply.AsBool(); held || g.over {
-		g.shown = wanted
+	g.lane.mu.Lock()
+	defer g.lane.mu.Unlock()
+	if held || !g.isHeld() {
+		n.shown, n.shownVersion = depth, latest
 		return nil
 	}
 	cause := lostBecause(watchdog.ErrGone)
 	g.lose(cause)
-	return &link.Failure{Err: cause}
+	return &store.Failure{Err: cause}
+}
+
+func (t *tally) awaitTurnToWrite(ctx context.Context, deadline time.Time) *store.Failure {
+	select {
+	case t.writing <- struct{}{}:
+		return nil
+	default:
+	}
+	select {
+	case t.writing <- struct{}{}:
+		return nil
+	case <-ctx.Done():
+		return &store.Failure{Err: ctx.Err()}
+	case <-time.After(time.Until(deadline)):
+		return &store.Failure{Err: errs.ErrSilent, Passing: true}
+	}
 }

@@ -1,193 +1,93 @@
-// Package engine is what all kinds of lock share: the waiting loop, holds and their nesting,
-// renewal and release. A kind brings only its scripts and rules, in a Kind.
+// Package engine is what all kinds of lock share: waiting, holds and their nesting, renewal and release.
+// It reaches the locks through a Store, and knows of a kind only the rules in its Kind.
 //
-// A Target is a name with options. A waiter is one call that seeks it. A grant is one owner's
-// lease in Redis. A Hold is one caller's part in a grant. A lane gathers the waiters and grants of one key.
+// A Target is a name with options. A waiter is one call that seeks it. A grant is one owner's lease, and a Hold
+// one caller's part in a grant. A lane has the grants of one key, and the lines in which its waiters stand.
+// docs/architecture.md draws their states.
+//
+// Mutexes are taken in the order lane, grant, Hold, and none is held over I/O or users' code.
+// A crowd of callers meets only at its lane's, which neither renewal nor the end of a lease needs.
 package engine
 
 import (
 	"context"
-	"slices"
-	"strconv"
 	"sync"
 	"sync/atomic"
 	"time"
 
-	"github.com/google/uuid"
 	"go.uber.org/zap"
 
-	"github.com/leash/leash/internal/errs"
 	"github.com/leash/leash/internal/event"
-	"github.com/leash/leash/internal/keys"
-	"github.com/leash/leash/internal/link"
-	"github.com/leash/leash/internal/wake"
+	"github.com/leash/leash/internal/store"
 	"github.com/leash/leash/watchdog"
 )
 
-const (
-	// Heartbeat is the longest that a waiter sleeps, because its place in Redis must be renewed.
-	Heartbeat = time.Second
-	// stopGrace is how long Stop lets clean-ups reach Redis.
-	stopGrace = 500 * time.Millisecond
-)
+// Heartbeat is the longest that a line rests, because its place in the queue must be renewed.
+const Heartbeat = time.Second
+
+// Store keeps the locks. store.Redis documents the methods.
+type Store interface {
+	Acquire(ctx context.Context, deadline time.Time, o *store.Owner, ask store.Ask) (store.Answer, *store.Failure)
+	Recount(ctx context.Context, deadline time.Time, o *store.Owner, depth store.Depth) (held bool, _ *store.Failure)
+	Renew(deadline time.Time, renewals []store.Renewal, settle func(store.Renewed))
+	Release(deadline time.Time, o *store.Owner) (store.Released, *store.Failure)
+	Keep(deadline time.Time, key string, places store.Places)
+
+	// These do no I/O.
+	Forget(o *store.Owner)
+	Silent(key string) bool
+	RTT(key string) time.Duration
+}
 
 // Config describes an Engine.
 type Config struct {
-	Link      *link.Link
-	Prefix    string
-	Label     string
+	Store  Store
+	Prefix string
+	// OwnerStem starts the name of each owner.
+	OwnerStem string
 	Lease     time.Duration
 	Heartbeat time.Duration
-	Log       *zap.Logger
-	Observer  event.Observer
+	// Outage is how long a call keeps trying while the Store cannot serve it.
+	Outage   time.Duration
+	Log      *zap.Logger
+	Observer event.Observer
 }
 
 // Engine serves the locks of one client.
 type Engine struct {
-	config      Config
-	link        *link.Link
-	hub         *wake.Hub
-	watchdog    *watchdog.Watchdog[*grant]
-	ownerPrefix string
-	wakePrefix  string
-	placeMillis string // how long a place in a queue lasts without a heartbeat
-	serial      atomic.Uint64
-	goroutines  sync.WaitGroup
+	config   Config
+	store    Store
+	names    store.Names
+	watchdog *watchdog.Watchdog[*grant]
+	epoch    time.Time
+	// Callers pass this before they touch the watchdog, so that renewal waits for one of them at most.
+	turnstile sync.Mutex
 
-	// mu guards what follows, and the state of every lane, waiter, grant and Hold. It is never held over I/O.
-	mu       sync.Mutex
-	lanes    map[string]*lane
-	tasks    int           // running on goroutines
-	progress chan struct{} // if not nil, closed when lanes or tasks run out
-	phase    phase
+	phase   atomic.Int32
+	grants  gauge // those in lanes
+	tasks   crew  // does the I/O that no caller carries
+	reports crew  // runs the observer and the logger, which may never return
+
+	mu    sync.Mutex
+	lanes map[string]*lane
 }
 
-type phase int
-
-const (
-	open     phase = iota
-	draining       // no new owners
-	closed         // no holds either
-	stopped        // no new goroutines either
-)
-
-// New returns an Engine. End it with Stop, then the Link's Close, then Wait.
+// New returns an Engine. End it with Stop, then whatever ends the Store's calls, then Wait.
 func New(config Config) *Engine {
-	id := uuid.NewString()
-	e := &Engine{
-		config:      config,
-		link:        config.Link,
-		ownerPrefix: keys.OwnerPrefix(id, config.Label),
-		wakePrefix:  keys.WakePrefix(config.Prefix),
-		placeMillis: millis(config.Heartbeat * 5 / 2),
-		lanes:       map[string]*lane{},
-	}
-	e.hub = wake.NewHub(e.link, config.Log, e.wakePrefix+id)
+	e := &Engine{config: config, store: config.Store, epoch: time.Now(), lanes: map[string]*lane{}}
+	e.names.Stem = config.OwnerStem
 	e.watchdog = watchdog.New(e.renew, (*grant).expire)
 	return e
 }
 
-// Drain turns away waiters and new owners, and waits until every hold has ended or ctx has.
-func (e *Engine) Drain(ctx context.Context) error {
-	e.mu.Lock()
-	e.enter(draining)
-	e.mu.Unlock()
-	return e.awaitProgress(ctx, func() bool { return len(e.lanes) == 0 })
+// elapsed is the monotonic clock, as a number that can be stored atomically.
+func (e *Engine) elapsed() int64 { return int64(time.Since(e.epoch)) }
+
+func (e *Engine) warn(message string, fields ...zap.Field) {
+	e.reports.start(func() { e.config.Log.Warn(message, fields...) })
 }
 
-// Stop ends every hold with ErrClosed without releasing it, and gives clean-ups a moment to finish.
-func (e *Engine) Stop() {
-	e.mu.Lock()
-	e.enter(closed)
-	for _, l := range e.lanes {
-		for _, g := range slices.Clone(l.grants) {
-			g.lose(errs.ErrClosed)
-		}
-	}
-	e.mu.Unlock()
-
-	ctx, cancel := context.WithTimeout(context.Background(), stopGrace)
-	defer cancel()
-	_ = e.awaitProgress(ctx, func() bool { return len(e.lanes) == 0 && e.tasks == 0 }) // what is left expires
-
-	e.mu.Lock()
-	e.enter(stopped)
-	e.mu.Unlock()
-}
-
-// Wait waits for the Engine's goroutines.
-func (e *Engine) Wait() {
-	e.watchdog.Close()
-	e.hub.Close()
-	e.goroutines.Wait()
-}
-
-func (e *Engine) enter(p phase) {
-	e.phase = max(e.phase, p)
-	for _, l := range e.lanes {
-		for _, w := range l.waiters {
-			w.signal.Raise()
-		}
-	}
-}
-
-func (e *Engine) awaitProgress(ctx context.Context, done func() bool) error {
-	for {
-		e.mu.Lock()
-		if done() {
-			e.mu.Unlock()
-			return nil
-		}
-		if e.progress == nil {
-			e.progress = make(chan struct{})
-		}
-		progress := e.progress
-		e.mu.Unlock()
-		select {
-		case <-progress:
-		case <-ctx.Done():
-			return ctx.Err()
-		}
-	}
-}
-
-func (e *Engine) noteProgress() {
-	if e.progress != nil && (len(e.lanes) == 0 || e.tasks == 0) {
-		close(e.progress)
-		e.progress = nil
-	}
-}
-
-// spawn runs work on a goroutine that Wait waits for, and returns a channel that closes after it.
-// Once the Engine has stopped it drops the work. The caller holds e.mu.
-func (e *Engine) spawn(work func()) <-chan struct{} {
-	done := make(chan struct{})
-	if e.phase == stopped {
-		close(done)
-		return done
-	}
-	e.tasks++
-	e.goroutines.Go(func() {
-		work()
-		close(done)
-		e.mu.Lock()
-		defer e.mu.Unlock()
-		e.tasks--
-		e.noteProgress()
-	})
-	return done
-}
-
-func (e *Engine) newOwner(suffix string) string {
-	var digits [20]byte
-	return e.ownerPrefix + string(strconv.AppendUint(digits[:0], e.serial.Add(1), 10)) + suffix
-}
-
-// millis rounds up, so that Redis never keeps a lease for less time than its holder believes.
-func millis(d time.Duration) string {
-	return strconv.FormatInt((d + time.Millisecond - 1).Milliseconds(), 10)
-}
-
+// earlier takes a zero b for never.
 func earlier(a, b time.Time) time.Time {
 	if b.IsZero() || a.Before(b) {
 		return a

@@ -11,6 +11,7 @@ import (
 
 	"github.com/leash/leash/internal/errs"
 	"github.com/leash/leash/internal/keys"
+	"github.com/leash/leash/internal/store"
 )
 
 const (
@@ -33,16 +34,20 @@ func Export(ctx context.Context, name string) (string, error) {
 	if h == nil {
 		return "", errs.Wrap("export", name, fmt.Errorf("%w: %w by this context", errs.ErrInvalid, errs.ErrNotHeld))
 	}
-	if h.kind.Layout != LayoutLock {
+	if !h.kind.Exports {
 		return "", errs.Wrap("export", name, errs.Invalid("only a hold of GetLock can be exported"))
 	}
-	h.engine.mu.Lock()
-	defer h.engine.mu.Unlock()
+	g := h.grant
+	g.lane.mu.Lock()
+	defer g.lane.mu.Unlock()
 	if err := h.standing(); err != nil {
 		return "", errs.Wrap("export", name, err)
 	}
-	h.grant.exported = true
-	return ticket{key: h.key, owner: h.grant.owner, token: h.grant.token}.encode(), nil
+	owner := g.owner.Load()
+	if joining := g.kind.Joining; joining != nil && owner.Form != joining.Form {
+		g.owner.Store(owner.Exporting(joining.Form))
+	}
+	return ticket{key: owner.Key, owner: owner.Name, token: g.token}.encode(), nil
 }
 
 // Import returns a context through which this client can join the exported hold. It does no I/O.
@@ -57,18 +62,20 @@ func (e *Engine) Import(ctx context.Context, exported string) (context.Context, 
 	if err != nil {
 		return ctx, fmt.Errorf("leash: import: %w", err)
 	}
-	return context.WithValue(ctx, claimsKey{}, &claim{engine: e, key: t.key, ticket: &t, outer: claimsOf(ctx)}), nil
+	c := &claim{engine: e, key: t.key, ticket: &t}
+	c.within(claimsOf(ctx))
+	return context.WithValue(ctx, claimsKey{}, c), nil
 }
 
-func (r request) join(ctx context.Context, t *ticket) (*Hold, error) {
+func (r request) join(t *ticket) (*Hold, error) {
 	switch {
 	case r.kind.Joining == nil:
 		return nil, errs.Invalid("the context has imported this name as a lock")
-	case r.options.Fencing != Unfenced && t.token == 0:
+	case r.options.Fencing != store.Unfenced && t.token == 0:
 		return nil, errs.Invalid("a fenced lock cannot nest in an unfenced hold")
 	}
-	r.kind = r.kind.Joining
-	return r.acquire(ctx, t)
+	r.kind, r.ticket = r.kind.Joining, t
+	return r.compete()
 }
 
 // encode gives the token, the key's length, the key, the owner and a checksum. docs/format.md has the details.

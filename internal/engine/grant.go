@@ -3,130 +3,182 @@ package engine
 import (
 	"errors"
 	"fmt"
-	"slices"
+	"math"
+	"sync"
+	"sync/atomic"
 	"time"
 
 	"go.uber.org/zap"
 
 	"github.com/leash/leash/internal/errs"
-	"github.com/leash/leash/internal/event"
+	"github.com/leash/leash/internal/store"
 	"github.com/leash/leash/watchdog"
 )
 
-// turn is how long after Redis confirmed a grant it may pass from one local caller to the next.
-const turn = 2 * time.Millisecond
+// longWait is when waiting behind a holder of the same client starts to look like a mistake.
+const longWait = 5 * time.Second
 
-// grant is one owner's lease in Redis, and the holds that share it.
+type grantState uint8
+
+const (
+	held      grantState = iota // its lease is renewed
+	releasing                   // its last hold was unlocked
+	lost                        // its holds were told
+)
+
+// grant is one owner's lease, and the holds that share it.
 type grant struct {
-	identity
+	*Target   // of its first holder
+	kind      *Kind
 	lane      *lane
+	owner     atomic.Pointer[store.Owner] // replaced by Export
+	terms     terms
 	token     int64 // 0 if unfenced
 	confirmed time.Time
 	lease     *watchdog.Lease[*grant]
+	trusted   atomic.Int64 // the lease lasts at least until then, on the Engine's clock
+	limit     int64        // and at most
 
-	// Guarded by the Engine's mutex.
-	holds    []*Hold // not yet unlocked, oldest first
-	nesters  []*nester
-	shown    depth         // what Redis shows; zero if unknown
-	counting chan struct{} // held while the depth is written, so that writes cannot cross
-	over     bool          // lost, or being released
-	exported bool
-	warned   bool
+	// Guarded by the lane's mutex.
+	inLane  link[grant]
+	nesting *nesting // nil until a call re-enters
+	warned  bool
+
+	// Callers take mu only while they have the lane's mutex, so a loss waits for one of them at most.
+	mu    sync.Mutex
+	state grantState
+	holds chain[Hold] // not yet unlocked, oldest first; written under both mutexes
 }
 
-// checkLease notices an expiry before the watchdog does, as after a pause. The caller holds the Engine's mutex.
-func (g *grant) checkLease() {
-	if !g.over && time.Until(g.lease.Deadline()) <= 0 {
-		g.lose(lostBecause(watchdog.ErrExpired))
+// accept turns the store's yes into a grant and the waiter's hold. It returns nil if the lease has run out already.
+func (l *lane) accept(owner *store.Owner, w *waiter, answer store.Answer) *Hold {
+	g := &grant{Target: w.Target, kind: w.kind, lane: l, terms: w.terms, token: answer.Token, confirmed: time.Now()}
+	if g.owner.Store(owner); w.ticket != nil {
+		g.token = w.ticket.token
 	}
+	h := w.newHold(g)
+	g.holds.pushBack(&h.inGrant, h)
+
+	if !g.watch(answer.Sent) {
+		return nil
+	}
+	if g.kind.Sole {
+		l.loseOlderThan(answer.Sent)
+	}
+	l.addGrant(g)
+	return h
+}
+
+func (g *grant) watch(sent time.Time) bool {
+	e, terms := g.engine, g.terms.lease
+	if g.limit = math.MaxInt64; terms.Limit > 0 {
+		g.limit = int64(sent.Add(terms.Limit).Sub(e.epoch))
+	}
+	e.turnstile.Lock()
+	defer e.turnstile.Unlock()
+	g.mu.Lock() // the watchdog may report a loss before Watch has returned
+	defer g.mu.Unlock()
+	if g.lease = e.watchdog.Watch(g, sent, terms); g.lease != nil {
+		g.trusted.Store(int64(g.lease.Deadline().Sub(e.epoch)))
+	}
+	return g.lease != nil
+}
+
+// unwatch stops renewal, and returns until when the lease can be trusted.
+func (g *grant) unwatch() time.Time {
+	g.engine.turnstile.Lock()
+	defer g.engine.turnstile.Unlock()
+	g.lease.Stop()
+	return g.lease.Deadline()
+}
+
+func (g *grant) deadline() time.Time {
+	g.engine.turnstile.Lock()
+	defer g.engine.turnstile.Unlock()
+	return g.lease.Deadline()
+}
+
+// checkLease notices an expiry before the watchdog does, as after a pause. It returns until when there is no need to look again.
+func (g *grant) checkLease(now int64) int64 {
+	trusted := g.trusted.Load()
+	if now >= trusted {
+		switch trusted = int64(g.lease.Deadline().Sub(g.engine.epoch)); {
+		case now < trusted:
+			g.trusted.Store(trusted)
+		case trusted == g.limit:
+			g.expire(watchdog.ErrLimit)
+		default:
+			g.expire(watchdog.ErrExpired)
+		}
+	}
+	return trusted
 }
 
 func lostBecause(reason error) error { return fmt.Errorf("%w: %w", errs.ErrLost, reason) }
 
-// expire reports a loss from outside the Engine's mutex.
-func (g *grant) expire(reason error) {
-	g.engine.mu.Lock()
-	defer g.engine.mu.Unlock()
-	g.lose(lostBecause(reason))
-}
+func (g *grant) expire(reason error) { g.lose(lostBecause(reason)) }
 
-// lose tells the holders, and then stops blocking this process. It leaves Redis alone,
-// as their work may still be running. The caller holds the Engine's mutex.
-func (g *grant) lose(cause error) {
-	if g.over {
+// lose tells the holders, and then stops blocking this process. It leaves the store alone, as their work may still be running.
+// It needs no lane's mutex, and may be called with one.
+func (g *grant) lose(reason error) {
+	g.mu.Lock()
+	if g.state != held {
+		g.mu.Unlock()
 		return
 	}
-	g.over = true
-	g.lease.Stop()
-	cause = errs.Wrap(g.kind.Name, g.name, cause)
-	var announced []*Hold
-	for _, h := range g.holds {
-		if h.group != nil {
-			h.group.loseGroup(cause)
-		}
-		h.end(cause)
-		if !h.since.IsZero() {
-			announced = append(announced, h)
-		}
+	g.state = lost
+	cause := errs.Wrap(g.kind.Name, g.name, reason)
+	for h := range g.holds.all() {
+		h.lose(cause)
 	}
-	g.admitNesters()
-	expected := errors.Is(cause, errs.ErrClosed) || g.options.FixedLease > 0 && errors.Is(cause, watchdog.ErrLimit)
-	if !expected || len(announced) > 0 {
-		// A slow log or observer must not delay the next holder's warning.
-		g.engine.spawn(func() {
-			if !expected {
-				g.engine.config.Log.Warn("leash lost a lock", zap.Error(cause))
-			}
-			for _, h := range announced {
-				h.report(event.Lost, cause)
-			}
-		})
+	g.mu.Unlock()
+
+	g.engine.tasks.start(func() {
+		g.unwatch()
+		g.lane.mu.Lock()
+		defer g.lane.unlock()
+		g.admitNested()
+		g.lane.removeGrant(g)
+	})
+	expected := errors.Is(cause, errs.ErrClosed) || errors.Is(cause, errSibling) || g.options.FixedLease > 0 && errors.Is(cause, watchdog.ErrLimit)
+	if !expected {
+		g.engine.warn("leash lost a lock", zap.Error(cause))
 	}
-	g.lane.removeGrant(g)
 }
 
-// detach removes an unlocked hold, and returns what Redis must be told, if anything.
-// The caller holds the Engine's mutex.
-func (g *grant) detach(h *Hold) func(*grant) error {
-	g.holds = remove(g.holds, h)
-	last := len(g.holds) == 0
-	if g.over {
-		// A renewal that got no answer may have kept the key. Now the work is done, so it can go.
-		if last && errors.Is(h.ended, errs.ErrLost) {
-			g.engine.spawn(g.discard)
+// attach adds a hold, unless the grant is over. The caller holds the lane's mutex.
+func (g *grant) attach(h *Hold) bool {
+	g.mu.Lock()
+	defer g.mu.Unlock()
+	if g.state == held {
+		g.holds.pushBack(&h.inGrant, h)
+	}
+	return g.state == held
+}
+
+func (g *grant) isHeld() bool {
+	g.mu.Lock()
+	defer g.mu.Unlock()
+	return g.state == held
+}
+
+// warnOfSelfWait logs once for each grant. The caller holds the lane's mutex.
+func (g *grant) warnOfSelfWait(waitingSince time.Time) {
+	if g.warned || min(time.Since(waitingSince), time.Since(g.confirmed)) < longWait {
+		return
+	}
+	g.warned = true
+	g.engine.warn("leash has waited long behind a holder in this process: "+
+		"a nested call that is given the outer context, not the innermost hold.Context(), waits on itself",
+		zap.String("name", g.name))
+}
+
+// stuckInObserver reports whether one of its holds has long been kept from its caller. The caller holds the lane's mutex.
+func (g *grant) stuckInObserver() bool {
+	for h := range g.holds.all() {
+		if h.stuckInObserver() {
+			return true
 		}
-		return nil
 	}
-	g.admitNesters()
-	switch {
-	case !last:
-		return (*grant).showUnlock
-	case g.passTurn():
-		return nil
-	}
-	g.over = true
-	g.lease.Stop()
-	return (*grant).release
-}
-
-// passTurn hands the grant to the next local caller with no round trip, if that is allowed.
-func (g *grant) passTurn() bool {
-	next := g.lane.leader(g.kind, 0)
-	if next == nil || next.asked || next.verdict != nil || g.engine.phase != open ||
-		g.kind.Sharing != Exclusive || g.exported || g.shown != (depth{exclusive: 1}) ||
-		!g.options.plain() || !next.options.plain() || time.Since(g.confirmed) > turn {
-		return false
-	}
-	next.hold = next.newHold(next.ctx, g)
-	g.holds = append(g.holds, next.hold)
-	g.lane.removeWaiter(next)
-	next.signal.Raise()
-	return true
-}
-
-func remove[T comparable](list []T, item T) []T {
-	if i := slices.Index(list, item); i >= 0 {
-		return slices.Delete(list, i, i+1)
-	}
-	return list
+	return false
 }

@@ -4,48 +4,121 @@ import (
 	"context"
 	"errors"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/leash/leash/internal/errs"
 	"github.com/leash/leash/internal/event"
 )
 
+// publicity is what the observer knows of a hold.
+type publicity uint8
+
+const (
+	unannounced publicity = iota
+	announcing            // it is being told of the acquisition
+	announced             // it must be told of the end, once
+)
+
 // Hold is one acquisition. mutex.Hold is this type under its public name, and documents it.
 type Hold struct {
 	claim
+	name    string
 	caller  context.Context
 	kind    *Kind
 	grant   *grant // nil for a multi-lock's hold
-	through *Hold  // the hold that this one re-entered
-	members []*Hold
+	nested  *nested
+	members []*Hold      // of a multi-lock, by name
+	trusted atomic.Int64 // its leases, and those of the holds around it, last at least until then
 
-	// Guarded by the Engine's mutex.
-	group    *Hold     // the multi-lock's hold that this one is a member of
-	since    time.Time // when the observer was told of it; zero if never
-	unlocked bool
+	inGrant link[Hold] // unset by Unlock
 
-	mu     sync.Mutex
-	ended  error           // context.Canceled after Unlock, or the loss; written under both mutexes
-	ctx    context.Context // made on demand, like lost: most holds need neither
-	cancel context.CancelCauseFunc
-	lost   chan struct{}
+	mu        sync.Mutex
+	ended     error        // context.Canceled after Unlock, or the loss
+	unlocked  bool         // Unlock was called
+	group     *Hold        // the multi-lock's hold that this one is a member of
+	ctx       *holdContext // made on demand, like lost: most holds need neither
+	lost      chan struct{}
+	publicity publicity
+	since     time.Time // of that publicity
 }
 
-func (r request) newHold(ctx context.Context, g *grant) *Hold {
-	h := &Hold{caller: ctx, kind: r.kind, grant: g}
-	h.claim = claim{engine: r.engine, key: r.key, name: r.name, hold: h, outer: r.outer}
+func (r *request) newHold(g *grant) *Hold {
+	h := &Hold{name: r.name, caller: r.ctx, kind: r.kind, grant: g}
+	h.claim = claim{engine: r.engine, key: r.key, hold: h}
+	h.within(r.outer)
 	return h
+}
+
+// holdContext carries a hold's claim, and reads the clock before it says that it is live.
+type holdContext struct {
+	context.Context
+	cancel context.CancelCauseFunc
+	hold   *Hold
+}
+
+func (c *holdContext) Err() error {
+	if err := c.Context.Err(); err != nil {
+		return err
+	}
+	c.hold.checkLeases(c.hold.engine.elapsed())
+	return c.Context.Err()
+}
+
+func (c *holdContext) Value(key any) any {
+	if key == (claimsKey{}) {
+		return &c.hold.claim
+	}
+	return c.Context.Value(key)
+}
+
+// checkLeases ends what has expired among the leases on which the hold's context depends.
+func (h *Hold) checkLeases(now int64) int64 {
+	trusted := h.trusted.Load()
+	if now < trusted {
+		return trusted
+	}
+	trusted = h.checkOwnLeases(now)
+	for c := h.outer; c != nil; c = c.outer {
+		// One that is over has ended this context already, or never will. Another client has another clock.
+		if outer := c.hold; outer != nil && outer.cause() == nil {
+			theirs := outer.engine.elapsed()
+			trusted = min(trusted, now+outer.checkLeases(theirs)-theirs)
+			break
+		}
+	}
+	h.trusted.Store(trusted)
+	return trusted
+}
+
+func (h *Hold) checkOwnLeases(now int64) int64 {
+	if h.grant != nil {
+		return h.grant.checkLease(now)
+	}
+	trusted := h.members[0].grant.checkLease(now)
+	for _, member := range h.members[1:] {
+		trusted = min(trusted, member.grant.checkLease(now))
+	}
+	return trusted
 }
 
 // Context returns the context that carries the hold.
 func (h *Hold) Context() context.Context {
 	h.mu.Lock()
+	c := h.ctx
+	h.mu.Unlock()
+	if c != nil {
+		return c
+	}
+	c = &holdContext{hold: h}
+	c.Context, c.cancel = context.WithCancelCause(h.caller) //nolint:gosec // the hold's end calls it
+	h.mu.Lock()
 	defer h.mu.Unlock()
 	if h.ctx == nil {
-		h.ctx, h.cancel = context.WithCancelCause(context.WithValue(h.caller, claimsKey{}, &h.claim))
-		if h.ended != nil {
-			h.cancel(h.ended)
-		}
+		h.ctx = c
+	}
+	if h.ctx != c || h.ended != nil {
+		c.cancel(h.ended)
 	}
 	return h.ctx
 }
@@ -65,55 +138,84 @@ func (h *Hold) Lost() <-chan struct{} {
 
 func isLoss(ended error) bool { return ended != nil && !errors.Is(ended, context.Canceled) }
 
-func (h *Hold) loss() error {
+func (h *Hold) cause() error {
 	h.mu.Lock()
 	defer h.mu.Unlock()
-	if isLoss(h.ended) {
-		return h.ended
+	return h.ended
+}
+
+func (h *Hold) loss() error {
+	if cause := h.cause(); isLoss(cause) {
+		return cause
 	}
 	return nil
 }
 
-// end tells the holder; the first cause stands. The caller holds the Engine's mutex.
-func (h *Hold) end(cause error) {
+// standing returns nil for a live hold, ErrNotHeld for a finished one, and else the loss.
+func (h *Hold) standing() error {
+	h.grant.checkLease(h.engine.elapsed())
 	h.mu.Lock()
-	defer h.mu.Unlock()
-	if h.ended != nil {
-		return
+	cause, group := h.ended, h.group
+	h.mu.Unlock()
+	if group != nil && group.loss() != nil {
+		return group.loss()
 	}
-	h.ended = cause
-	if h.cancel != nil {
-		h.cancel(cause)
+	if cause != nil && !isLoss(cause) {
+		return errs.ErrNotHeld
+	}
+	return cause
+}
+
+// end tells the holder, and reports whether it was the first to. The caller holds h.mu.
+func (h *Hold) end(cause error) bool {
+	if h.ended != nil {
+		return false
+	}
+	if h.ended = cause; h.ctx != nil {
+		h.ctx.cancel(cause)
 	}
 	if h.lost != nil && isLoss(cause) {
 		close(h.lost)
 	}
+	return true
 }
 
-// standing returns nil for a live hold, ErrNotHeld for a finished one, and else the loss.
-// The caller holds the Engine's mutex.
-func (h *Hold) standing() error {
-	h.grant.checkLease()
-	switch {
-	case h.group != nil && isLoss(h.group.ended):
-		return h.group.ended
-	case isLoss(h.ended):
-		return h.ended
-	case h.ended != nil:
-		return errs.ErrNotHeld
+// lose ends the hold, and with it the multi-lock of which it is a member.
+func (h *Hold) lose(cause error) {
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	if h.group != nil {
+		h.group.lose(cause)
 	}
-	return nil
+	switch {
+	case !h.end(cause):
+	case h.members != nil:
+		h.engine.tasks.start(func() { h.loseMembers(cause) })
+	case h.publicity == announced:
+		h.engine.reports.start(func() { h.report(event.Lost, cause) })
+	}
 }
 
-// announce marks the hold as known to the observer, who is then told of its end exactly once.
-func (h *Hold) announce() {
-	h.engine.mu.Lock()
-	h.since = time.Now()
-	lost := h.ended
-	h.engine.mu.Unlock()
-	if lost != nil {
+// announce tells the observer of the hold. Its end is reported after that, and exactly once.
+func (h *Hold) announce(start time.Time) {
+	h.publish(announcing)
+	h.engine.config.Observer.Report(h.caller, event.Acquire, h.kind.Name, h.name, start, nil)
+	if lost := h.publish(announced); lost != nil {
 		h.report(event.Lost, lost)
 	}
+}
+
+func (h *Hold) publish(p publicity) (ended error) {
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	h.publicity, h.since = p, time.Now()
+	return h.ended
+}
+
+func (h *Hold) stuckInObserver() bool {
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	return h.publicity == announcing && time.Since(h.since) >= stuckAfter
 }
 
 func (h *Hold) report(op string, err error) {
@@ -122,32 +224,26 @@ func (h *Hold) report(op string, err error) {
 
 // Unlock ends the hold.
 func (h *Hold) Unlock() error {
-	if h.grant == nil {
-		return h.unlockMembers()
-	}
-	e, g := h.engine, h.grant
-	e.mu.Lock()
-	if h.unlocked {
-		e.mu.Unlock()
-		return errs.Wrap("unlock", h.name, errs.ErrNotHeld)
-	}
+	h.checkOwnLeases(h.engine.elapsed())
+	h.mu.Lock()
+	again, lost, known := h.unlocked, h.ended, h.publicity == announced
 	h.unlocked = true
-	g.checkLease()
-	lost := h.ended
-	// The context ends first: it must never be live beside the next owner's.
-	h.end(context.Canceled)
-	tellRedis := g.detach(h)
-	announced := !h.since.IsZero()
-	e.mu.Unlock()
+	h.end(context.Canceled) // the context ends first: it must never be live beside the next owner's
+	h.mu.Unlock()
 
+	var err error
+	switch {
+	case again:
+		return errs.Wrap("unlock", h.name, errs.ErrNotHeld)
+	case h.members != nil:
+		err = unlockAll(h.members)
+	default:
+		err = errs.Wrap("unlock", h.name, h.grant.detach(h)())
+	}
 	if lost != nil {
 		return lost
 	}
-	var err error
-	if tellRedis != nil {
-		err = errs.Wrap("unlock", h.name, tellRedis(g))
-	}
-	if announced {
+	if known {
 		h.report(event.Release, err)
 	}
 	return err

@@ -3,46 +3,40 @@ package engine
 import (
 	"time"
 
-	"github.com/leash/leash/scripts"
+	"github.com/leash/leash/internal/store"
 )
 
-// Kind is a kind of lock: its scripts and its rules. docs/architecture.md gives the calling
-// convention that the scripts of all kinds share.
+// Kind is a kind of lock: its rules, and its form in the store.
 type Kind struct {
 	// Name is shown in errors and events.
 	Name string
-	// Layout names what the key looks like. Only kinds of one layout can share a name.
-	Layout string
+	Form *store.Form
 
-	Acquire, Release, Renew *scripts.Script
-	// Recount writes the depth of a grant. A kind without it is not reentrant.
-	Recount *scripts.Script
-	// OwnerSuffix ends the owner of each grant.
-	OwnerSuffix string
-	// Channel names where Java announces a release, if Java shares this kind.
-	Channel func(key string) string
+	// Sole is true if a grant proves that nobody else holds the key.
+	Sole bool
+	// Many is true if one attempt can win a grant for each of several waiters.
+	Many bool
+	// Nesting says what a call does whose context holds the key already.
+	Nesting Nesting
 	// LongestLease, if set, caps what one renewal may be trusted for.
 	LongestLease time.Duration
-
-	Sharing Sharing
-	// KeepsLeases is true if the scripts need the side key that holds a deadline for each holder.
-	KeepsLeases bool
 	// Fair and Fenced say whether the options of those names fit.
 	Fair, Fenced bool
-	// Joining is the kind by which an importer re-enters, if a hold can be exported.
+	// Exports is true if a hold can be exported. Joining is the kind by which an importer then enters.
+	Exports bool
 	Joining *Kind
 }
 
-// Sharing says who may hold a kind of lock together.
-type Sharing int
+// Nesting is a rule for a call inside a hold.
+type Nesting int
 
 const (
-	// Exclusive admits one owner.
-	Exclusive Sharing = iota
-	// Shared admits all who wait for it at once, as readers or a latch do.
-	Shared
-	// Counted admits as many as there are permits. Locking again takes another.
-	Counted
-	// Joined admits an importer beside its exporter.
-	Joined
+	// Competes takes another grant, as a stranger would.
+	Competes Nesting = iota
+	// Deadlocks refuses the call.
+	Deadlocks
+	// TakesTurns re-enters, one sibling at a time.
+	TakesTurns
+	// Shares re-enters beside the siblings that share.
+	Shares
 )

@@ -1,151 +1,96 @@
 package engine
 
 import (
-	"cmp"
-	"fmt"
-	"slices"
+	"sync"
 	"time"
 
-	"github.com/leash/leash/internal/errs"
+	"github.com/leash/leash/watchdog"
 )
 
-// suspicious is how long a call may go unanswered before "held" no longer counts as Redis's last word.
-const suspicious = 250 * time.Millisecond
-
-var errSilent = fmt.Errorf("%w: no answer in time", errs.ErrUnavailable)
-
-// lane is this client's queue for one key. It exists only while the key is held or awaited,
-// and the Engine's mutex guards all of it.
-//
-// Waiters of one kind line up, and only the first, the leader, talks to Redis.
-// A waiter that is alone talks to Redis for itself.
+// lane is all that this client has to do with one key. It exists only while the key is held or awaited.
+// Its mutex guards its lines and their waiters, and the nesting in its grants.
 type lane struct {
-	engine  *Engine
-	key     string
-	waiters []*waiter // by arrival
-	grants  []*grant
-	crowded bool // a waiter came in past its MaxWaiters before the key was known to be held
+	engine *Engine
+	key    string
 
-	// What Redis last said.
-	answered    bool
-	refused     *Kind
-	silentSince time.Time // when the first call since then was sent
-	failure     error
+	mu      sync.Mutex
+	lines   chain[line]  // those that wait come first, and are few; each TryLock has one of its own
+	grants  chain[grant] // oldest first
+	waiting int          // callers in the lines that wait
+	retired bool
 }
 
-func (e *Engine) laneFor(key string) *lane {
-	l := e.lanes[key]
-	if l == nil {
-		l = &lane{engine: e, key: key}
-		e.lanes[key] = l
+// lockLane returns the key's lane, with its mutex held.
+func (e *Engine) lockLane(key string) *lane {
+	for {
+		e.mu.Lock()
+		l := e.lanes[key]
+		if l == nil {
+			l = &lane{engine: e, key: key}
+			e.lanes[key] = l
+		}
+		e.mu.Unlock()
+		if l.mu.Lock(); !l.retired {
+			return l
+		}
+		l.mu.Unlock()
 	}
-	return l
 }
 
-func (l *lane) leader(kind *Kind, permits int) *waiter {
-	for _, w := range l.waiters {
-		if w.inLine(kind, permits) {
-			return w
+// unlock releases the mutex, and retires the lane if it is empty.
+func (l *lane) unlock() {
+	if l.lines.len == 0 && l.grants.len == 0 && !l.retired {
+		l.retired = true
+		l.engine.mu.Lock()
+		delete(l.engine.lanes, l.key)
+		l.engine.mu.Unlock()
+	}
+	l.mu.Unlock()
+}
+
+// findLine returns nil if nobody waits in that way.
+func (l *lane) findLine(key lineKey) *line {
+	for ln := range l.lines.all() {
+		if ln.order == noWaiting {
+			break
+		}
+		if ln.lineKey == key {
+			return ln
 		}
 	}
 	return nil
 }
 
-// blockedLocally reports whether a grant of this client keeps the kind out.
-func (l *lane) blockedLocally(kind *Kind) bool {
-	return kind.Sharing == Exclusive && slices.ContainsFunc(l.grants, func(g *grant) bool { return g.kind == kind })
+// blocks reports whether a grant of this client keeps the kind out, so that there is no need to ask.
+func (l *lane) blocks(kind *Kind) bool {
+	return kind.Sole && l.grants.len > 0 && l.grants.last().kind == kind
 }
 
-func (l *lane) addWaiter(w *waiter) {
-	w.lane = l
-	// Those who can all get in at once line up only when Redis has refused one of them.
-	w.probing = w.kind.Sharing == Shared && !w.alone && l.leader(w.kind, w.permits) == nil
-	l.waiters = append(l.waiters, w)
-	if limit := w.options.MaxWaiters; limit > 0 && len(l.waiters) > limit {
-		l.crowded = true
-		l.trim()
-	}
-	if w.alone || w.probing {
-		w.signal.Raise()
-	} else if l.leader(w.kind, w.permits) == w {
-		l.promote(w)
-	}
+func (l *lane) addGrant(g *grant) {
+	l.grants.pushBack(&g.inLane, g)
+	l.engine.grants.add(1)
 }
 
-// promote lets a new leader ask. Behind a local holder the answer is known, so it only rechecks later.
-func (l *lane) promote(w *waiter) {
-	if l.blockedLocally(w.kind) {
-		w.wakeIn(w.recheck())
-	} else {
-		w.asking = true
-		w.signal.Raise()
-	}
-}
-
-func (l *lane) removeWaiter(w *waiter) {
-	if w.departed {
-		return
-	}
-	w.departed = true
-	led := l.leader(w.kind, w.permits) == w
-	l.waiters = remove(l.waiters, w)
-	if next := l.leader(w.kind, w.permits); led && next != nil {
-		l.promote(next)
-	}
-	if len(l.waiters) == 0 || w.asking && !slices.ContainsFunc(l.waiters, (*waiter).isAsking) {
-		l.silentSince, l.failure = time.Time{}, nil // nobody is about to end this silence
-	}
-	l.trim()
-	l.retireIfEmpty()
-}
-
+// removeGrant has the lines of its kind ask at once. The others hear from the store.
 func (l *lane) removeGrant(g *grant) {
-	l.grants = remove(l.grants, g)
-	l.refused = nil
-	if w := l.leader(g.kind, g.permits); w != nil {
-		w.signal.Raise()
-	}
-	l.retireIfEmpty()
-}
-
-func (l *lane) retireIfEmpty() {
-	if len(l.waiters) == 0 && len(l.grants) == 0 {
-		delete(l.engine.lanes, l.key)
-		l.engine.noteProgress()
-	}
-}
-
-func (l *lane) noteAnswer(refused *Kind) {
-	l.answered, l.refused, l.silentSince, l.failure = true, refused, time.Time{}, nil
-}
-
-// trim turns away those past their MaxWaiters, once it is certain that they would have to wait.
-func (l *lane) trim() {
-	if !l.crowded {
-		return
-	}
-	l.crowded = false
-	ahead := 0
-	for _, w := range l.waiters {
-		switch limit := w.options.MaxWaiters; {
-		case w.noWait || w.verdict != nil || w.hold != nil:
-		case limit == 0 || ahead < limit:
-			ahead++
-		case !w.probing && (l.refused == w.kind || l.failure != nil || l.blockedLocally(w.kind)):
-			w.dismiss(cmp.Or(l.failure, errs.ErrNotAcquired))
-		default:
-			l.crowded = true
+	l.grants.remove(&g.inLane)
+	for ln := range l.lines.all() {
+		if ln.order == noWaiting {
+			break
+		}
+		if ln.kind == g.kind {
+			ln.wake()
 		}
 	}
+	l.engine.grants.add(-1)
 }
 
-// timedOut returns the error for a waiter whose time is up. ErrNotAcquired must never stand for an outage.
-func (l *lane) timedOut() error {
-	switch {
-	case l.failure != nil:
-		return l.failure
-	case !l.answered, !l.silentSince.IsZero() && time.Since(l.silentSince) > suspicious:
-		return errSilent
+// loseOlderThan follows proof that the key was free at some moment after the given one.
+func (l *lane) loseOlderThan(moment time.Time) {
+	for g := range l.grants.all() {
+		if !g.confirmed.Before(moment) {
+			break
+		}
+		g.lose(lostBecause(watchdog.ErrGone))
 	}
-	return errs.ErrNotAcquired
 }

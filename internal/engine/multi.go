@@ -3,7 +3,7 @@ package engine
 import (
 	"context"
 	"errors"
-	"math/rand/v2"
+	"fmt"
 	"slices"
 	"strings"
 	"sync"
@@ -13,22 +13,22 @@ import (
 	"github.com/leash/leash/internal/event"
 )
 
-// firstPatience is how long a multi-lock first holds some members while it waits for another.
-const firstPatience = 500 * time.Millisecond
+// mostMembers is the limit for one multi-lock.
+const mostMembers = 100_000
 
 // Group is the names of a multi-lock, sorted and without repeats. It never changes.
 type Group struct {
 	engine  *Engine
 	name    string
-	members []*Target
+	members []Target
 }
 
 // NewGroup does no I/O.
 func NewGroup[Option ~func(*Options)](e *Engine, names []string, options []Option) *Group {
 	names = slices.Compact(slices.Sorted(slices.Values(names)))
-	g := &Group{engine: e, name: strings.Join(names, ", ")}
-	for _, name := range names {
-		g.members = append(g.members, NewTarget(e, name, options))
+	g := &Group{engine: e, name: strings.Join(names, ", "), members: make([]Target, len(names))}
+	for i, name := range names {
+		InitTarget(&g.members[i], e, name, options)
 	}
 	return g
 }
@@ -41,69 +41,37 @@ func (g *Group) TryLock(ctx context.Context, kind *Kind) (*Hold, error) {
 	return g.lock(ctx, kind, true)
 }
 
-func (g *Group) lock(ctx context.Context, kind *Kind, noWait bool) (*Hold, error) {
+func (g *Group) lock(ctx context.Context, kind *Kind, noWait bool) (h *Hold, err error) {
 	start := time.Now()
-	h, err := g.gather(ctx, request{kind: kind, outer: claimsOf(ctx), start: start, noWait: noWait})
+	if err = g.check(claimsOf(ctx), kind); err == nil {
+		first := &g.members[0]
+		h, err = (&gathering{Group: g, call: first.request(ctx, kind, noWait || first.options.neverWaits())}).run()
+	}
 	err = errs.Wrap("multi-lock", g.name, err)
 	if observer := g.engine.config.Observer; observer != nil && err != nil {
 		observer.Report(ctx, event.Acquire, kind.Name, g.name, start, err)
 	} else if observer != nil {
-		for _, member := range h.members {
-			observer.Report(ctx, event.Acquire, kind.Name, member.name, start, nil)
-			member.announce()
-		}
+		h.announceMembers(start)
 	}
 	return h, err
 }
 
-// gather takes the members in sorted order, so multi-locks never deadlock each other. A caller that
-// holds a member already can still break that order. So gather waits only so long for a later member,
-// then lets go of all, waits for that one alone, and starts again with more patience.
-func (g *Group) gather(ctx context.Context, r request) (*Hold, error) {
-	if err := g.check(r); err != nil {
-		return nil, err
-	}
-	options := &g.members[0].options
-	r.giveUp, r.noWait = options.giveUp(r.start), r.noWait || options.neverWaits()
-	for patience := firstPatience; ; patience = min(2*patience, LongestLease) {
-		held, obstacle, err := g.takeInOrder(ctx, r, patience/2+rand.N(patience)) //nolint:gosec // jitter
-		if err == nil {
-			var h *Hold
-			if h, err = g.bind(ctx, held); err == nil {
-				return h, nil
-			}
-		}
-		awaitBriefly(g.letGo(held))
-		switch {
-		case obstacle != nil:
-			r.Target = obstacle
-			h, err := r.obtain(ctx)
-			if err != nil {
-				return nil, err
-			}
-			awaitBriefly(g.letGo([]*Hold{h}))
-		case r.noWait || !errors.Is(err, errMemberLost):
-			return nil, err
-		}
-	}
-}
-
-func (g *Group) check(r request) error {
-	if len(g.members) == 0 {
+func (g *Group) check(outer *claim, kind *Kind) error {
+	switch {
+	case len(g.members) == 0:
 		return errs.Invalid("there are no names")
+	case len(g.members) > mostMembers:
+		return errs.Invalid("there are %d names, and the limit is %d", len(g.members), mostMembers)
+	case g.members[0].options.Fair:
+		return errs.Invalid("Fair fits GetLock only")
 	}
-	for _, member := range g.members {
-		if err := member.options.check(r.kind); err != nil {
+	for i := range g.members {
+		member := &g.members[i]
+		if err := member.Check(kind); err != nil {
 			return err
 		}
-		if member.options.Fair {
-			return errs.Invalid("Fair fits GetLock only")
-		}
-		if c := r.outer.find(g.engine, member.key); c != nil && c.hold != nil {
-			g.engine.mu.Lock()
-			standing := c.hold.standing()
-			g.engine.mu.Unlock()
-			if standing != nil && !errors.Is(standing, errs.ErrNotHeld) {
+		if c := outer.find(g.engine, member.key); c != nil && c.hold != nil {
+			if standing := c.hold.standing(); standing != nil && !errors.Is(standing, errs.ErrNotHeld) {
 				return standing // before an earlier member reports the ended context, or is waited for
 			}
 		}
@@ -111,87 +79,77 @@ func (g *Group) check(r request) error {
 	return nil
 }
 
-// takeInOrder returns an obstacle if it ran out of patience with that member.
-func (g *Group) takeInOrder(ctx context.Context, r request, patience time.Duration) (held []*Hold, obstacle *Target, err error) {
-	giveUp := r.giveUp
-	for i, member := range g.members {
-		r.Target, r.start = member, time.Now()
-		impatient := i > 0 && !r.noWait && (giveUp.IsZero() || giveUp.Sub(r.start) > patience)
-		if r.giveUp = giveUp; impatient {
-			r.giveUp = r.start.Add(patience)
-		}
-		h, err := r.obtain(ctx)
-		if err != nil {
-			if impatient && time.Until(r.giveUp) <= 0 && (errors.Is(err, errs.ErrNotAcquired) || errors.Is(err, errs.ErrUnavailable)) {
-				obstacle = member
-			}
-			return held, obstacle, err
-		}
-		held, r.outer = append(held, h), &h.claim
-	}
-	return held, nil, nil
-}
-
-var errMemberLost = lostBecause(errors.New("a member was lost before the rest were taken"))
-
-// bind makes one hold of the members.
-func (g *Group) bind(ctx context.Context, members []*Hold) (*Hold, error) {
-	h := &Hold{caller: ctx, members: members}
-	h.claim = claim{engine: g.engine, name: g.name, outer: &members[len(members)-1].claim}
-	g.engine.mu.Lock()
-	defer g.engine.mu.Unlock()
+// bind makes one hold of the members, or returns the loss of one.
+func (g *Group) bind(r request, members []*Hold) (*Hold, error) {
+	h := &Hold{name: g.name, caller: r.ctx, members: members}
+	h.claim = claim{engine: g.engine, hold: h}
+	h.within(r.outer)
+	h.checkOwnLeases(g.engine.elapsed())
 	for _, member := range members {
-		if member.standing() != nil {
-			return nil, errMemberLost
-		}
-	}
-	for _, member := range members {
+		member.mu.Lock()
 		member.group = h
+		lost := member.ended
+		member.mu.Unlock()
+		if lost != nil {
+			return nil, lost
+		}
 	}
 	return h, nil
 }
 
-func (g *Group) letGo(members []*Hold) <-chan struct{} {
-	if len(members) == 0 {
+// member returns nil if the multi-lock has no such name.
+func (h *Hold) member(name string) *Hold {
+	i, found := slices.BinarySearchFunc(h.members, name, func(m *Hold, name string) int { return strings.Compare(m.name, name) })
+	if !found {
 		return nil
 	}
-	g.engine.mu.Lock()
-	defer g.engine.mu.Unlock()
-	return g.engine.spawn(func() { _ = unlockAll(members) }) // what fails expires
+	return h.members[i]
 }
 
-// loseGroup ends a multi-lock's hold, which then blocks no other member. The caller holds the Engine's mutex.
-func (h *Hold) loseGroup(cause error) {
-	if h.ended != nil {
+// announceMembers marks them all first, so that a drain finds every one if the observer sticks.
+func (h *Hold) announceMembers(start time.Time) {
+	for _, member := range h.members {
+		member.publish(announcing)
+	}
+	for _, member := range h.members {
+		member.announce(start)
+	}
+}
+
+var errSibling = errors.New("another member was lost")
+
+// loseMembers stops renewing the other members. It does not release them, as the work may still be running:
+// they go with Unlock, or at least a margin from now. A member that was re-entered stays with its outer hold.
+func (h *Hold) loseMembers(cause error) {
+	if errors.Is(cause, errs.ErrClosed) {
 		return
 	}
-	h.end(cause)
-	if !errors.Is(cause, errs.ErrClosed) {
-		survivors := slices.DeleteFunc(slices.Clone(h.members), func(member *Hold) bool { return member.grant.over })
-		h.engine.spawn(func() { _ = unlockAll(survivors) })
-	}
-}
-
-func (h *Hold) unlockMembers() error {
-	h.engine.mu.Lock()
-	again := h.unlocked
-	h.unlocked = true
+	cause = fmt.Errorf("%w: %w", errs.ErrLost, errSibling)
 	for _, member := range h.members {
-		member.grant.checkLease()
+		g := member.grant
+		g.lane.mu.Lock()
+		switch {
+		case member.inGrant.element == nil: // it is unlocked, and the grant may have passed to another
+		case member.nested == nil || member.nested.through == nil:
+			g.lose(cause)
+		default:
+			member.lose(cause)
+			g.admitNested()
+		}
+		g.lane.unlock()
 	}
-	lost := h.ended
-	h.end(context.Canceled)
-	h.engine.mu.Unlock()
-	if again {
-		return errs.Wrap("unlock", h.name, errs.ErrNotHeld)
-	}
-	if err := unlockAll(h.members); lost == nil {
-		return err
-	}
-	return lost
 }
 
-// unlockAll unlocks side by side, so that an outage is waited out once.
+// letGo unlocks holds that no caller has seen. What fails expires.
+func (e *Engine) letGo(holds []*Hold) <-chan struct{} {
+	done := make(chan struct{})
+	if len(holds) == 0 || !e.tasks.start(func() { _ = unlockAll(holds); close(done) }) {
+		return nil
+	}
+	return done
+}
+
+// unlockAll unlocks side by side, so that it takes few round trips, and an outage is waited out once.
 func unlockAll(holds []*Hold) error {
 	failures := make([]error, len(holds))
 	var unlocking sync.WaitGroup

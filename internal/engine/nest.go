@@ -1,164 +1,266 @@
 package engine
 
 import (
-	"context"
 	"errors"
 	"fmt"
-	"slices"
 	"time"
 
 	"github.com/leash/leash/internal/errs"
-	"github.com/leash/leash/internal/wake"
+	"github.com/leash/leash/internal/store"
 )
 
 // errCompete says that the hold in the context gives no right, so the call competes like a stranger.
 var errCompete = errors.New("compete")
 
-// nester is a call that waits for the hold in its context to become the innermost.
-type nester struct {
-	hold     *Hold
-	signal   wake.Signal
-	admitted bool
+// nesting is the state of a grant that has been re-entered. The lane's mutex guards it.
+//
+// A hold that takes turns gets in only if it came through every live hold. So the holds before the newest such hold are all
+// its ancestors, and those after it all descend from it. Their order therefore answers most questions in constant time.
+type nesting struct {
+	tally
+	serial    int
+	exclusive chain[Hold] // the live holds that take turns, oldest first
+	nests     chain[nest] // they lie on one path of ancestors, so they are no more than the depth
+	waiting   int
 }
 
-// reenter nests a new hold in the grant of the one that ctx carries.
-func (r request) reenter(ctx context.Context, through *Hold) (*Hold, error) {
-	e, g := r.engine, through.grant
-	n := &nester{hold: r.newHold(ctx, g), signal: wake.NewSignal()}
-	n.hold.through = through
-	ended := ctx.Err()
+// nested is a hold's position in its grant.
+type nested struct {
+	through     *Hold
+	serial      int
+	inExclusive link[Hold]
+	nest        *nest // nil unless calls wait to come through this hold
+}
 
-	e.mu.Lock()
-	err := r.mayReenter(through)
-	switch {
+// nest is the queue of the calls that wait to re-enter through one hold.
+type nest struct {
+	through            *Hold
+	inNesting          link[nest]
+	sharing, exclusive chain[waiter]
+	warning            *time.Timer
+}
+
+// reenter nests a new hold in the grant of the one that the context carries.
+func (r request) reenter(through *Hold) (*Hold, error) {
+	g, ended := through.grant, r.ctx.Err()
+	w := &waiter{request: r, cancelled: r.ctx.Done()}
+	g.lane.mu.Lock()
+	var q queue
+	switch err := w.mayReenter(through); {
 	case err != nil:
+		w.dismiss(err)
 	case ended != nil:
-		err = ended
-	case g.admit(n):
-	case r.noWait, r.options.MaxWaiters > 0 && len(g.nesters) >= r.options.MaxWaiters:
-		err = errs.ErrNotAcquired
-	case slices.ContainsFunc(g.nesters, n.deadlocksWith):
-		err = fmt.Errorf("%w: another reader inside this write hold already waits to write", errs.ErrWouldDeadlock)
+		w.dismiss(ended)
+	case g.hasRoom(w, through):
+		g.admit(w, through)
+	case r.noWait, r.options.MaxWaiters > 0 && g.nesting.waiting >= r.options.MaxWaiters:
+		w.dismiss(errs.ErrNotAcquired)
+	case r.kind.Nesting == TakesTurns && g.nesting.wouldDeadlock(through):
+		w.dismiss(fmt.Errorf("%w: another reader inside this write hold already waits to write", errs.ErrWouldDeadlock))
 	default:
-		g.nesters = append(g.nesters, n)
+		q = through.enqueue(w)
 	}
-	waits := err == nil && !n.admitted
-	e.mu.Unlock()
+	w.sleep(g.lane, q)
 
-	if waits {
-		err = r.awaitSiblings(ctx, n)
-	}
+	h, err := w.outcome()
 	if err == nil {
-		err = r.showReentry(ctx, n.hold)
+		err = g.showReentry(w)
+	} else if loss := through.loss(); loss != nil {
+		err = loss // rather than the error of the context that it has ended
 	}
 	if err != nil {
 		return nil, err
 	}
-	return n.hold, nil
+	return h, nil
 }
 
-// mayReenter applies the rules that do not depend on sibling holds. The caller holds the Engine's mutex.
-func (r request) mayReenter(through *Hold) error {
+// mayReenter applies the rules that do not depend on sibling holds.
+func (w *waiter) mayReenter(through *Hold) error {
 	g := through.grant
 	switch standing := through.standing(); {
 	case errors.Is(standing, errs.ErrNotHeld):
 		return errCompete
 	case standing != nil:
 		return standing
-	case r.kind.Layout != g.kind.Layout:
-		return errs.Invalid("the context holds this name as a %s", g.kind.Layout)
-	case r.kind.Sharing == Counted:
+	case w.kind.Form.Layout != g.kind.Form.Layout:
+		return errs.Invalid("the context holds this name as a %s", g.kind.Form.Layout)
+	case w.kind.Nesting == Competes:
 		return errCompete
-	case r.kind.Recount == nil:
-		return fmt.Errorf("%w: the context already holds this mutex", errs.ErrWouldDeadlock)
-	case r.kind.Sharing != Shared && through.ancestry().exclusive == 0:
-		return fmt.Errorf("%w: the context holds only the read side", errs.ErrWouldDeadlock)
-	case r.options.Fencing != Unfenced && g.token == 0:
+	case w.kind.Nesting == Deadlocks:
+		return fmt.Errorf("%w: the context already holds this %s", errs.ErrWouldDeadlock, w.kind.Name)
+	case w.options.Fencing != store.Unfenced && g.token == 0:
 		return errs.Invalid("a fenced lock cannot nest in an unfenced hold")
+	}
+	g.startNesting()
+	if oldest := g.nesting.exclusive.first(); w.kind.Nesting == TakesTurns && (oldest == nil || through.before(oldest)) {
+		return fmt.Errorf("%w: the context holds only the read side", errs.ErrWouldDeadlock)
 	}
 	return nil
 }
 
-// awaitSiblings involves no one outside the grant, so it needs neither Redis nor the waiting loop.
-func (r request) awaitSiblings(ctx context.Context, n *nester) error {
-	e, g := r.engine, n.hold.grant
-	since := time.Now()
-	defer time.AfterFunc(longWait, n.signal.Raise).Stop()
-	if !r.giveUp.IsZero() {
-		defer time.AfterFunc(time.Until(r.giveUp), n.signal.Raise).Stop()
-	}
-	for {
-		select {
-		case <-n.signal:
-		case <-ctx.Done():
-		}
-		ended := ctx.Err()
-		e.mu.Lock()
-		if n.admitted {
-			e.mu.Unlock()
-			return nil
-		}
-		err := r.mayReenter(n.hold.through)
-		switch {
-		case err != nil:
-		case ended != nil:
-			err = ended
-		case !r.giveUp.IsZero() && time.Until(r.giveUp) <= 0:
-			err = errs.ErrNotAcquired
-		default:
-			g.warnOfSelfWait(since)
-			e.mu.Unlock()
-			continue
-		}
-		g.nesters = remove(g.nesters, n)
-		e.mu.Unlock()
-		return err
+func (h *Hold) before(other *Hold) bool { return h.nested.serial < other.nested.serial }
+
+func (g *grant) startNesting() {
+	if g.nesting == nil {
+		g.nesting = &nesting{}
+		g.nesting.add(g.holds.first(), nil)
+		g.nesting.tally.start()
 	}
 }
 
-// admit adds the nester's hold if every live hold that it cannot share with is one that it came through.
-func (g *grant) admit(n *nester) bool {
-	all, own := g.depth(), n.hold.through.ancestry()
-	if all.exclusive != own.exclusive || n.hold.kind.Sharing != Shared && all.shared != own.shared {
-		return false
+func (n *nesting) add(h, through *Hold) {
+	n.serial++
+	h.nested = &nested{through: through, serial: n.serial}
+	if h.kind.Nesting == TakesTurns {
+		n.exclusive.pushBack(&h.nested.inExclusive, h)
 	}
-	if g.counting == nil {
-		g.counting = make(chan struct{}, 1)
-	}
-	g.holds = append(g.holds, n.hold)
-	n.admitted = true
-	return true
+	n.count(h, 1)
 }
 
-// deadlocksWith reports whether both want to write, and each keeps a read hold that the other waits for.
-func (n *nester) deadlocksWith(other *nester) bool {
-	a, b := n.hold, other.hold
-	return a.kind.Sharing != Shared && b.kind.Sharing != Shared && a.readsApartFrom(b) && b.readsApartFrom(a)
-}
-
-func (h *Hold) readsApartFrom(other *Hold) bool {
-	for read := h.through; read != nil; read = read.through {
-		if read.kind.Sharing != Shared || read.unlocked {
-			continue
+// hasRoom reports whether every live hold that the waiter cannot share with is one that it comes through.
+func (g *grant) hasRoom(w *waiter, through *Hold) bool {
+	newest := g.nesting.exclusive.last()
+	if w.kind.Nesting == Shares {
+		return newest == nil || !through.before(newest)
+	}
+	for live, own := g.holds.back, through; live.element == own; live = live.prev {
+		if own == newest {
+			return true
 		}
-		common := other.through
-		for common != nil && common != read {
-			common = common.through
+		for own = own.nested.through; own.inGrant.element == nil; {
+			own = own.nested.through // past those that are unlocked; newest is not
 		}
-		return common == nil // what lies outside the innermost read is common if that is
 	}
 	return false
 }
 
-// admitNesters runs after a hold has ended. It also wakes those whose right has ended with it.
-func (g *grant) admitNesters() {
-	g.nesters = slices.DeleteFunc(g.nesters, func(n *nester) bool {
-		through := n.hold.through
-		void := through.ended != nil || n.hold.kind.Sharing != Shared && through.ancestry().exclusive == 0
-		if void || g.admit(n) {
-			n.signal.Raise()
+func (g *grant) admit(w *waiter, through *Hold) {
+	h := w.newHold(g)
+	if !g.attach(h) {
+		w.dismiss(through.standing())
+		return
+	}
+	g.nesting.add(h, through)
+	w.version = g.nesting.version
+	w.serve(h)
+}
+
+// unnest follows the removal of a hold, and returns the version of the depth that shows it.
+func (g *grant) unnest(h *Hold) int {
+	n := g.nesting
+	if n == nil {
+		return 0
+	}
+	n.exclusive.remove(&h.nested.inExclusive)
+	n.count(h, -1)
+	g.admitNested()
+	return n.version
+}
+
+// forgetNesting starts afresh for the next turn. Those who wait to come through the last hold have lost their right.
+func (g *grant) forgetNesting() {
+	g.admitNested()
+	g.nesting = nil
+}
+
+// admitNested runs after a hold has ended. It serves those who now have room, and dismisses those whose right has ended.
+func (g *grant) admitNested() {
+	if g.nesting == nil {
+		return
+	}
+	for n := range g.nesting.nests.all() {
+		first, second := &n.sharing, &n.exclusive
+		if first.len > 0 && second.len > 0 && second.first().start.Before(first.first().start) {
+			first, second = second, first
+		}
+		n.serve(first)
+		n.serve(second)
+	}
+}
+
+func (n *nest) serve(waiters *chain[waiter]) {
+	g := n.through.grant
+	for w := range waiters.all() {
+		switch err := w.mayReenter(n.through); {
+		case err != nil:
+			n.remove(w)
+			w.dismiss(err)
+		case g.hasRoom(w, n.through):
+			n.remove(w)
+			g.admit(w, n.through)
+		default:
+			return
+		}
+	}
+}
+
+func (h *Hold) enqueue(w *waiter) *nest {
+	g, n := h.grant, h.nested.nest
+	if n == nil {
+		n = &nest{through: h}
+		n.warning = time.AfterFunc(longWait, n.warn)
+		h.nested.nest = n
+		g.nesting.nests.pushBack(&n.inNesting, n)
+	}
+	n.chainOf(w).pushBack(&w.inQueue, w)
+	g.nesting.waiting++
+	return n
+}
+
+func (n *nest) chainOf(w *waiter) *chain[waiter] {
+	if w.kind.Nesting == Shares {
+		return &n.sharing
+	}
+	return &n.exclusive
+}
+
+func (n *nest) remove(w *waiter) {
+	nesting := n.through.grant.nesting
+	n.chainOf(w).remove(&w.inQueue)
+	if nesting.waiting--; n.sharing.len+n.exclusive.len == 0 {
+		n.warning.Stop()
+		n.through.nested.nest = nil
+		nesting.nests.remove(&n.inNesting)
+	}
+}
+
+func (n *nest) giveUp(w *waiter) {
+	if n.remove(w); w.isCancelled() {
+		w.dismiss(errTimeUp)
+	} else {
+		w.dismiss(errs.ErrNotAcquired)
+	}
+}
+
+func (n *nest) warn() {
+	g := n.through.grant
+	g.lane.mu.Lock()
+	defer g.lane.unlock()
+	for _, w := range []*waiter{n.sharing.first(), n.exclusive.first()} {
+		if w != nil {
+			g.warnOfSelfWait(w.start)
+			n.warning.Reset(longWait)
+		}
+	}
+}
+
+// wouldDeadlock reports whether another call waits to write, and each keeps a read hold that the other waits for.
+func (n *nesting) wouldDeadlock(through *Hold) bool {
+	for other := range n.nests.all() {
+		if other.exclusive.len > 0 && through.readsApartFrom(other.through) && other.through.readsApartFrom(through) {
 			return true
 		}
-		return false
-	})
+	}
+	return false
+}
+
+// readsApartFrom reports whether h is, or came through, a live read hold that other did not come through.
+func (h *Hold) readsApartFrom(other *Hold) bool {
+	for h != nil && (h.kind.Nesting != Shares || h.inGrant.element == nil) {
+		h = h.nested.through
+	}
+	for h != nil && other != nil && other != h {
+		other = other.nested.through
+	}
+	return h != nil && other == nil // what lies outside the innermost read is common if that is
 }

@@ -4,6 +4,7 @@ import (
 	"time"
 
 	"github.com/leash/leash/internal/errs"
+	"github.com/leash/leash/internal/store"
 	"github.com/leash/leash/watchdog"
 )
 
@@ -13,16 +14,6 @@ const (
 	LongestLease  = 100 * 365 * 24 * time.Hour
 )
 
-// Fencing says where fencing tokens come from. The scripts read these values.
-type Fencing string
-
-// The sources of tokens.
-const (
-	Unfenced       Fencing = ""
-	ClockTokens    Fencing = "clock"
-	RedissonTokens Fencing = "redisson"
-)
-
 // Options are what the lock options of package mutex set.
 type Options struct {
 	MaxWait    time.Duration // 0 for no limit
@@ -30,7 +21,8 @@ type Options struct {
 	FixedLease time.Duration
 	MaxHold    time.Duration
 	Recheck    time.Duration
-	Fencing    Fencing
+	Fencing    store.Fencing
+	Permits    int  // a semaphore's total
 	NoWait     bool // MaxWait(0)
 	NoWaiters  bool // MaxWaiters(0)
 	Fair       bool
@@ -46,11 +38,20 @@ func CheckLease(option string, d time.Duration) error {
 	return nil
 }
 
+// Total is the option that gives a semaphore its number of permits.
+func Total(permits int) func(*Options) {
+	return func(o *Options) {
+		if o.Permits = permits; permits < 1 || permits > 1<<30 {
+			o.Err = errs.Invalid("permits must be from 1 to %d, not %d", 1<<30, permits)
+		}
+	}
+}
+
 func (o *Options) check(kind *Kind) error {
 	switch {
 	case o.Fair && !kind.Fair:
 		return errs.Invalid("Fair fits GetLock only")
-	case o.Fencing != Unfenced && !kind.Fenced:
+	case o.Fencing != store.Unfenced && !kind.Fenced:
 		return errs.Invalid("fencing tokens fit GetLock, GetMutex and GetMultiLock only")
 	}
 	return o.Err
@@ -58,22 +59,33 @@ func (o *Options) check(kind *Kind) error {
 
 func (o *Options) neverWaits() bool { return o.NoWait || o.NoWaiters }
 
-// plain reports whether a grant made for these options may serve another caller's turn.
-func (o *Options) plain() bool {
-	return !o.Fair && o.Fencing == Unfenced && o.FixedLease == 0 && o.MaxHold == 0
+func (o *Options) giveUp(start time.Time) time.Time {
+	if o.MaxWait == 0 {
+		return time.Time{}
+	}
+	return start.Add(min(o.MaxWait, LongestLease))
 }
 
-func (o *Options) terms(kind *Kind, lease time.Duration) watchdog.Terms {
-	terms := watchdog.Terms{Length: lease}
+// terms are what a grant is made on. It can serve any waiter whose terms are equal.
+type terms struct {
+	lease   watchdog.Terms
+	fencing store.Fencing
+}
+
+// plain reports whether a grant on these terms may serve one caller after another.
+func (t terms) plain() bool { return t.lease.Limit == 0 && t.fencing == store.Unfenced }
+
+func (o *Options) terms(kind *Kind, length time.Duration) terms {
+	lease := watchdog.Terms{Length: length}
 	if o.FixedLease > 0 {
-		terms = watchdog.Terms{Length: o.FixedLease, Limit: o.FixedLease - watchdog.Margin(o.FixedLease)}
+		lease = watchdog.Terms{Length: o.FixedLease, Limit: o.FixedLease - watchdog.Margin(o.FixedLease)}
 	}
-	if o.MaxHold > 0 && (terms.Limit == 0 || o.MaxHold < terms.Limit) {
+	if o.MaxHold > 0 && (lease.Limit == 0 || o.MaxHold < lease.Limit) {
 		// The holder has the whole of MaxHold, so the margin comes on top.
-		terms = watchdog.Terms{Length: min(terms.Length, o.MaxHold+watchdog.Margin(o.MaxHold+o.MaxHold/9)), Limit: o.MaxHold}
+		lease = watchdog.Terms{Length: min(lease.Length, o.MaxHold+watchdog.Margin(o.MaxHold+o.MaxHold/9)), Limit: o.MaxHold}
 	}
 	if kind.LongestLease > 0 {
-		terms.Length = min(terms.Length, kind.LongestLease)
+		lease.Length = min(lease.Length, kind.LongestLease)
 	}
-	return terms
+	return terms{lease, o.Fencing}
 }

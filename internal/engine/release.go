@@ -1,140 +1,115 @@
 package engine
 
 import (
-	"context"
-	"strconv"
+	"errors"
 	"time"
 
-	"github.com/leash/leash/internal/keys"
-	"github.com/leash/leash/internal/link"
+	"github.com/leash/leash/internal/errs"
+	"github.com/leash/leash/internal/store"
 	"github.com/leash/leash/watchdog"
 )
 
 const (
+	// turn is how long after the store confirmed a grant it may pass from one local caller to the next.
+	turn = 2 * time.Millisecond
 	// cleanUpFor bounds how long a release is repeated in the background. What it misses expires.
 	cleanUpFor = 30 * time.Second
-	// courtesy is the head start that Java's waiters get over leash's.
-	courtesy = 2 * time.Millisecond
 )
 
-// Two of the replies of a release script.
-const (
-	notHeld     = 0
-	heardByJava = 2
-)
+func nothingToTell() error { return nil }
 
-// identity is how Redis knows one acquisition, as a waiter and then as a holder.
-type identity struct {
-	*Target
-	kind  *Kind
-	owner string
-	keys  []string // the lock, its queue, and the side keys of its kind
-}
+// detach removes a hold that has ended, and returns the I/O that must follow.
+func (g *grant) detach(h *Hold) func() error {
+	g.lane.mu.Lock()
+	defer g.lane.unlock()
+	if g.holds.len == 1 {
+		g.passTurn()
+	}
+	g.mu.Lock()
+	g.holds.remove(&h.inGrant)
+	last, state := g.holds.len == 0, g.state
+	if last && state == held {
+		g.state = releasing
+	}
+	g.mu.Unlock()
+	version := g.unnest(h)
 
-func (r request) newIdentity(t *ticket) identity {
-	id := identity{Target: r.Target, kind: r.kind}
-	suffix := r.kind.OwnerSuffix
 	switch {
-	case t != nil:
-		suffix = "." + strconv.Itoa(t.depth+1)
-		id.keys = importerKeys(r.key, t.depth+1)
-	case r.kind.KeepsLeases:
-		id.keys = []string{r.key, keys.Queue(r.key), keys.Leases(r.key)}
-	default:
-		id.keys = []string{r.key, keys.Queue(r.key)}
-	}
-	id.owner = r.engine.newOwner(suffix)
-	return id
-}
-
-func importerKeys(key string, depth int) []string {
-	return []string{key, keys.ImportQueue(key, depth), keys.Leases(key), keys.Queue(key)}
-}
-
-// known returns the identity by which to renew and release. Once a grant is exported it keeps a deadline of its own,
-// as its importers do, because they extend the key too. The caller holds the Engine's mutex, or has ended the last hold.
-func (g *grant) known() identity {
-	id := g.identity
-	if g.exported && id.kind.Joining != nil {
-		id.kind, id.keys = id.kind.Joining, importerKeys(id.key, 1)
-	}
-	return id
-}
-
-// erase removes the owner from the lock and from its queue. It returns the script's outcome,
-// and whether an attempt without an answer may have released the lock already.
-func (id *identity) erase(deadline time.Time) (outcome int64, repeated bool, failure *link.Failure) {
-	l, ctx := id.engine.link, context.Background()
-	args := []string{id.owner, id.engine.wakePrefix, "", l.ShardedFlag()}
-	if id.kind.Channel != nil {
-		args[2] = id.kind.Channel(id.key)
-	}
-	// The side keys can be spared, as all their entries expire.
-	call := link.Call{Script: id.kind.Release, Keys: id.keys, Spare: len(id.keys) - 1, Args: args, Repeatable: true}
-	failure = l.Retry(ctx, deadline, func() *link.Failure {
-		reply, failure := l.Try(ctx, deadline, call)
-		if failure != nil {
-			repeated = repeated || failure.MayHaveRun
-			return failure
+	case state == lost:
+		// A renewal that got no answer may have kept the key. Now the work is done, so it can go.
+		if last && !errors.Is(h.cause(), errs.ErrClosed) {
+			g.engine.tasks.start(func() { g.engine.discard(g.owner.Load()) })
 		}
-		outcome, _ = reply.AsInt64()
-		return nil
-	})
-	return outcome, repeated, failure
-}
-
-// discard erases the owner when nobody waits for the outcome.
-func (id *identity) discard() {
-	deadline := time.Now().Add(cleanUpFor)
-	if outcome, _, _ := id.erase(deadline); outcome == heardByJava {
-		time.Sleep(courtesy)
-		_, _, _ = id.erase(deadline) // wakes the first in the queue
+		return nothingToTell
+	case last:
+		return g.release
+	case g.nesting == nil:
+		return nothingToTell
 	}
+	return func() error { return g.showUnlock(version) }
 }
 
-// discard erases a grant whose last hold has ended.
-func (g *grant) discard() {
-	id := g.known()
-	id.discard()
+// passTurn gives the grant to the oldest local waiter with no round trip, if that is allowed.
+func (g *grant) passTurn() {
+	ln := g.lane.findLine(lineKey{kind: g.kind, order: byClient})
+	if ln == nil || ln.state != resting || !g.kind.Sole || g.options.Fair || !g.terms.plain() ||
+		g.owner.Load().Form != g.kind.Form || !g.showsOneHold() || time.Since(g.confirmed) > turn {
+		return
+	}
+	if w := ln.head(); w != nil && w.terms == g.terms {
+		if h := w.newHold(g); g.attach(h) {
+			g.forgetNesting()
+			ln.remove(w)
+			w.serve(h)
+		}
+	}
+	ln.endIfEmpty()
 }
 
 // release frees the lock after the last Unlock.
 func (g *grant) release() error {
-	e, expiry := g.engine, g.lease.Deadline()
-	id := g.known()
-	outcome, repeated, failure := id.erase(g.patience(expiry))
-
-	e.mu.Lock()
-	defer e.mu.Unlock()
-	if outcome == heardByJava {
-		e.spawn(g.standBack)
-	} else {
-		g.lane.removeGrant(g)
+	e, owner := g.engine, g.owner.Load()
+	expiry := g.unwatch()
+	released, failure := e.store.Release(g.patience(expiry), owner)
+	if released.Yield == 0 || !e.tasks.start(func() { g.yield(released.Yield) }) {
+		g.leaveLane()
 	}
 	switch {
 	case failure != nil:
 		if failure.Passing {
-			e.spawn(g.discard)
+			e.tasks.start(func() { e.discard(owner) })
 		}
 		return failure.Err
-	case outcome != notHeld, repeated && time.Now().Before(expiry):
+	case released.Held, released.Repeated && time.Now().Before(expiry):
 		return nil
 	}
 	return lostBecause(watchdog.ErrGone)
 }
 
-// standBack keeps leash's next caller waiting a moment longer. Java's waiters have no place
-// in the queue, and would lose nearly every race.
-func (g *grant) standBack() {
-	time.Sleep(courtesy)
-	g.engine.mu.Lock()
+// yield keeps this client's next caller waiting a moment longer, for the sake of waiters outside the queue.
+func (g *grant) yield(pause time.Duration) {
+	time.Sleep(pause)
+	g.leaveLane()
+	g.engine.discard(g.owner.Load())
+}
+
+func (g *grant) leaveLane() {
+	g.lane.mu.Lock()
+	defer g.lane.unlock()
 	g.lane.removeGrant(g)
-	g.engine.mu.Unlock()
-	g.discard() // wakes the first in the queue
+}
+
+// discard releases an owner when nobody waits for the outcome.
+func (e *Engine) discard(owner *store.Owner) {
+	deadline := time.Now().Add(cleanUpFor)
+	if released, _ := e.store.Release(deadline, owner); released.Yield > 0 {
+		time.Sleep(released.Yield)
+		_, _ = e.store.Release(deadline, owner)
+	}
 }
 
 // patience returns when Unlock gives up: there is no point in trying for long after the lease has ended.
 func (g *grant) patience(expiry time.Time) time.Time {
 	now := time.Now()
-	return now.Add(min(g.engine.link.Outage(), max(expiry.Sub(now), time.Second)))
+	return now.Add(min(g.engine.config.Outage, max(expiry.Sub(now), time.Second)))
 }

@@ -22,6 +22,9 @@ var (
 	ErrInvalid          = errors.New("invalid")
 )
 
+// ErrSilent is the ErrUnavailable of a call that Redis has not answered.
+var ErrSilent = fmt.Errorf("%w: no answer in time", ErrUnavailable)
+
 // Invalid returns an ErrInvalid that names its cause.
 func Invalid(format string, args ...any) error {
 	return fmt.Errorf("%w: %s", ErrInvalid, fmt.Sprintf(format, args...))

@@ -105,7 +105,7 @@ func (l *Link) classify(ctx context.Context, err error) *Failure {
 		f.Err = errs.Invalid("the key holds another kind of value")
 	case errors.Is(err, context.DeadlineExceeded), errors.Is(err, context.Canceled):
 		// The context that ended is ours or, in a shared dial, another caller's: its error must not match.
-		f.Err, f.Passing = fmt.Errorf("%w: no answer in time", errs.ErrUnavailable), true
+		f.Err, f.Passing = errs.ErrSilent, true
 	default:
 		f.Err, f.Passing = fmt.Errorf("%w: %w", errs.ErrUnavailable, err), Passing(err)
 	}

@@ -30,7 +30,7 @@ type feed struct {
 	deliver func(channel, message string) // runs on rueidis's reader: must not block
 	denied  func(channel string, err error)
 
-	changed    Signal
+	changed    signal
 	life       context.Context
 	end        context.CancelFunc
 	goroutines sync.WaitGroup
@@ -56,7 +56,7 @@ type subscriber struct {
 func newFeed(l *link.Link, sharded bool, deliver func(channel, message string), denied func(string, error)) *feed {
 	f := &feed{
 		link: l, sharded: sharded, deliver: deliver, denied: denied,
-		changed: NewSignal(), subscribers: map[string]*subscriber{}, topics: map[string]*topic{},
+		changed: make(signal, 1), subscribers: map[string]*subscriber{}, topics: map[string]*topic{},
 	}
 	f.life, f.end = context.WithCancel(context.Background())
 	return f
@@ -77,7 +77,7 @@ func (f *feed) want(channel string) bool {
 	}
 	t.wanted++
 	if t.subscriber == nil {
-		f.changed.Raise()
+		f.changed.raise()
 	}
 	return t.subscriber != nil
 }
@@ -243,7 +243,7 @@ func (f *feed) subscriberFor(channel string) *subscriber {
 		f.mu.Lock()
 		s.broken = true
 		f.mu.Unlock()
-		f.changed.Raise()
+		f.changed.raise()
 	}
 	closed := s.conn.SetPubSubHooks(rueidis.PubSubHooks{
 		OnMessage: func(m rueidis.PubSubMessage) { f.deliver(m.Channel, m.Message) },
@@ -261,4 +261,14 @@ func (f *feed) subscriberFor(channel string) *subscriber {
 		}
 	})
 	return s
+}
+
+// signal wakes one goroutine. It remembers a wake-up that comes before that sleeps.
+type signal chan struct{}
+
+func (s signal) raise() {
+	select {
+	case s <- struct{}{}:
+	default:
+	}
 }

@@ -1,10 +1,12 @@
-// Package wake turns pub/sub messages into signals for sleeping waiters.
+// Package wake turns pub/sub messages into wake-ups for sleeping waiters.
 //
-// A signal only means "ask Redis again". One is also sent whenever a subscription starts or
+// A wake-up only means "ask Redis again". One is also sent whenever a subscription starts or
 // comes back, so a message that fell into the gap is never missed.
 package wake
 
 import (
+	"maps"
+	"slices"
 	"strings"
 	"sync"
 
@@ -13,18 +15,9 @@ import (
 	"github.com/leash/leash/internal/link"
 )
 
-// Signal wakes one waiter. It remembers a wake-up that comes before the waiter sleeps.
-type Signal chan struct{}
-
-// NewSignal returns a Signal that is not raised.
-func NewSignal() Signal { return make(Signal, 1) }
-
-// Raise never blocks.
-func (s Signal) Raise() {
-	select {
-	case s <- struct{}{}:
-	default:
-	}
+// Waiter is what a Hub wakes. It is called with no lock of the Hub's held, on a connection's reader, so it must do no I/O.
+type Waiter interface {
+	Wake()
 }
 
 // Hub holds a client's subscriptions. It connects only once somebody has to wait.
@@ -36,13 +29,22 @@ type Hub struct {
 	own, plain, sharded *feed
 
 	mu        sync.Mutex
-	expected  map[string]Signal
-	listeners map[string]map[Signal]struct{}
+	expected  map[string]Waiter            // by owner
+	listens   map[string][]subscription    // by owner
+	listeners map[string]map[string]Waiter // by channel and owner
+}
+
+type subscription struct {
+	feed    *feed
+	channel string
 }
 
 // NewHub returns a Hub for the client whose waiters are called by name on ownChannel.
 func NewHub(l *link.Link, log *zap.Logger, ownChannel string) *Hub {
-	h := &Hub{link: l, ownChannel: ownChannel, expected: map[string]Signal{}, listeners: map[string]map[Signal]struct{}{}}
+	h := &Hub{
+		link: l, ownChannel: ownChannel,
+		expected: map[string]Waiter{}, listens: map[string][]subscription{}, listeners: map[string]map[string]Waiter{},
+	}
 	var warning sync.Once
 	denied := func(channel string, err error) {
 		if channel != ownChannel && strings.HasPrefix(channel, "redisson_") {
@@ -59,18 +61,11 @@ func NewHub(l *link.Link, log *zap.Logger, ownChannel string) *Hub {
 	return h
 }
 
-// Expect raises signal when the waiter is called by name. Call it before the waiter can be queued.
-func (h *Hub) Expect(waiter string, signal Signal) {
+// Expect wakes the waiter when its owner is called by name. Call it before the owner can be queued.
+func (h *Hub) Expect(owner string, w Waiter) {
 	h.mu.Lock()
 	defer h.mu.Unlock()
-	h.expected[waiter] = signal
-}
-
-// Forget undoes Expect.
-func (h *Hub) Forget(waiter string) {
-	h.mu.Lock()
-	defer h.mu.Unlock()
-	delete(h.expected, waiter)
+	h.expected[owner] = w
 }
 
 // Start subscribes to the client's own channel, for good.
@@ -78,34 +73,42 @@ func (h *Hub) Start() {
 	h.start.Do(func() { h.own.want(h.ownChannel) })
 }
 
-// Listen raises signal on every message on channel, until stop is called.
-func (h *Hub) Listen(channel string, signal Signal) (stop func()) {
-	h.mu.Lock()
-	if h.listeners[channel] == nil {
-		h.listeners[channel] = map[Signal]struct{}{}
-	}
-	h.listeners[channel][signal] = struct{}{}
-	h.mu.Unlock()
-
+// Listen wakes an expected owner's waiter on every message on channel too. It may be repeated.
+func (h *Hub) Listen(owner, channel string) {
 	feeds := []*feed{h.plain}
 	if h.link.Clustered() {
 		feeds = append(feeds, h.sharded)
 	}
-	for _, f := range feeds {
-		if subscribed := f.want(channel); subscribed {
-			signal.Raise() // a message may have come since the waiter last asked
+	h.mu.Lock()
+	w, missed := h.expected[owner], false
+	if w != nil && h.listeners[channel][owner] == nil {
+		if h.listeners[channel] == nil {
+			h.listeners[channel] = map[string]Waiter{}
 		}
-	}
-	return func() {
+		h.listeners[channel][owner] = w
 		for _, f := range feeds {
-			f.unwant(channel)
-		}
-		h.mu.Lock()
-		defer h.mu.Unlock()
-		if delete(h.listeners[channel], signal); len(h.listeners[channel]) == 0 {
-			delete(h.listeners, channel)
+			h.listens[owner] = append(h.listens[owner], subscription{f, channel})
+			missed = f.want(channel) || missed
 		}
 	}
+	h.mu.Unlock()
+	if missed {
+		w.Wake() // a message may have come since it asked
+	}
+}
+
+// Forget undoes Expect and Listen.
+func (h *Hub) Forget(owner string) {
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	for _, s := range h.listens[owner] {
+		s.feed.unwant(s.channel)
+		if delete(h.listeners[s.channel], owner); len(h.listeners[s.channel]) == 0 {
+			delete(h.listeners, s.channel)
+		}
+	}
+	delete(h.listens, owner)
+	delete(h.expected, owner)
 }
 
 // Close ends the subscriptions and waits for their goroutines. Close the Link first, so that none hangs.
@@ -115,22 +118,27 @@ func (h *Hub) Close() {
 	h.sharded.close()
 }
 
-func (h *Hub) call(_, waiter string) {
+func (h *Hub) call(_, owner string) {
 	h.mu.Lock()
-	defer h.mu.Unlock()
-	if waiter != subscribed {
-		h.expected[waiter].Raise()
-		return
+	var waiters []Waiter
+	if owner == subscribed {
+		waiters = slices.Collect(maps.Values(h.expected))
+	} else if w := h.expected[owner]; w != nil {
+		waiters = []Waiter{w}
 	}
-	for _, signal := range h.expected {
-		signal.Raise()
-	}
+	h.mu.Unlock()
+	wakeAll(waiters)
 }
 
 func (h *Hub) broadcast(channel, _ string) {
 	h.mu.Lock()
-	defer h.mu.Unlock()
-	for signal := range h.listeners[channel] {
-		signal.Raise()
+	waiters := slices.Collect(maps.Values(h.listeners[channel]))
+	h.mu.Unlock()
+	wakeAll(waiters)
+}
+
+func wakeAll(waiters []Waiter) {
+	for _, w := range waiters {
+		w.Wake()
 	}
 }

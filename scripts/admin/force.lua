@@ -6,7 +6,7 @@
 --include describe
 --include wake
 --include announce
-local layout, _, permits, holders = describe()
+local layout, _, permits, holders = describe(KEYS[1])
 if layout == 'none' then return 0 end
 if layout ~= ARGV[1] then return -1 end
 
@@ -20,10 +20,10 @@ end
 
 redis.call('del', KEYS[1])
 if layout == 'read-write lock' then
-  announce('1')
-  wakeFirst(KEYS[2], -1)
+  announce(ARGV[3], ARGV[4], '1')
+  wakeFirst(ARGV[2], KEYS[2], -1)
 else
-  if layout == 'lock' then announce('0') end
-  wakeFirst(KEYS[2], math.max(permits, 1))
+  if layout == 'lock' then announce(ARGV[3], ARGV[4], '0') end
+  wakeFirst(ARGV[2], KEYS[2], math.max(permits, 1))
 end
 return #holders > 0 and 1 or 0

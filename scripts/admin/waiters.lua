@@ -2,7 +2,7 @@
 -- KEYS: the queue
 -- Reply: {owner...}
 --include clock
-local live = {}
+local live, now = {}, clock()
 for _, waiter in ipairs(redis.call('zrangebyscore', KEYS[1], '-inf', '(0')) do
   if tonumber(redis.call('zscore', KEYS[1], '!' .. waiter) or 0) > now then table.insert(live, waiter) end
 end

@@ -3,21 +3,21 @@
 -- ARGV: owner ending in "." and its depth, lease in ms, ms that a place in the queue lasts or 0, exporter
 -- Reply: 0; else {"busy" | "gone", ms until the obstacle expires or -1}
 -- Safe to run twice: the owner finds its own field.
-local lock, leases, owner, exporter = KEYS[1], KEYS[3], ARGV[1], ARGV[4]
+local lock, queue, leases, owner, place, exporter = KEYS[1], KEYS[2], KEYS[3], ARGV[1], ARGV[3], ARGV[4]
 --include queue
 local now = clock()
 --include importers
 --include extend
 
-local deadlines = sweepHolders()
+local deadlines = sweepHolders(lock, leases, now)
 if not deadlines[owner] then
   if redis.pcall('hexists', lock, exporter) ~= 1 then return {'gone', -1} end
-  local first = not behind()
+  local first = not behind(queue, owner)
   for holder, deadline in pairs(deadlines) do
-    if depthOf(holder) >= depthOf(owner) then return refuse('busy', deadline - now) end
+    if depthOf(holder) >= depthOf(owner) then return refuse(queue, owner, place, 'busy', deadline - now) end
   end
-  if not first then return refuse('busy') end
-  leave(owner)
+  if not first then return refuse(queue, owner, place, 'busy') end
+  leave(queue, owner)
   if not deadlines[exporter] then
     -- Until now the key's TTL was the exporter's own. From here on importers extend it too.
     local ttl = redis.call('pttl', lock)

@@ -6,19 +6,20 @@
 local lock = KEYS[1]
 --include clock
 --include importers
+--include leave
 --include wake
 --include announce
 
 local held = redis.pcall('hdel', lock, ARGV[1]) == 1
 if KEYS[3] then
   redis.call('zrem', KEYS[3], ARGV[1])
-  sweepHolders()
+  sweepHolders(lock, KEYS[3], (clock()))
 end
 if not held then
-  leave()
+  leave(KEYS[2], ARGV[1])
 elseif redis.pcall('exists', lock) ~= 1 then
-  announce('0')
-  wakeFirst(KEYS[4], 1)
+  announce(ARGV[3], ARGV[4], '0')
+  wakeFirst(ARGV[2], KEYS[4], 1)
 end
-wakeFirst(KEYS[2], 1)
+wakeFirst(ARGV[2], KEYS[2], 1)
 return held and 1 or 0

@@ -5,7 +5,7 @@
 -- Safe to run twice, and when memory is full.
 --include clock
 --include extend
-local held = {}
+local held, now = {}, clock()
 for i = 1, #KEYS, 2 do
   local lock, leases, owner, lease = KEYS[i], KEYS[i + 1], ARGV[i], ARGV[i + 1]
   local present = redis.pcall('hexists', lock, owner) == 1

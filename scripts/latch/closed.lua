@@ -1,5 +1,7 @@
 -- Asks whether a latch is closed, and changes nothing.
 -- KEYS: latch
--- Reply: 1 if the count is above 0, else 0
+-- Reply: {"listen", -1} if the count is above 0, else {"open", 0}
 --include count
-return count and tonumber(count) > 0 and 1 or 0
+local count, wrong = countOf(KEYS[1])
+if wrong then return wrong end
+return count and tonumber(count) > 0 and {'listen', -1} or {'open', 0}

@@ -2,4 +2,6 @@
 -- KEYS: latch
 -- Reply: the count as text, "0" if absent
 --include count
+local count, wrong = countOf(KEYS[1])
+if wrong then return wrong end
 return count or '0'

@@ -5,11 +5,13 @@
 -- NOT safe to run twice.
 --include count
 --include announce
+local count, wrong = countOf(KEYS[1])
+if wrong then return wrong end
 if count and tonumber(count) > 1 then
   redis.call('decr', KEYS[1])
 elseif count then
   redis.call('del', KEYS[1])
-  announce('0')
+  announce(ARGV[3], ARGV[4], '0')
   redis.pcall('publish', ARGV[2], '0')
 end
 return 1

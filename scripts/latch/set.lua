@@ -5,7 +5,9 @@
 -- NOT safe to run twice: it would report 0, or close a latch that has opened since.
 --include count
 --include announce
+local count, wrong = countOf(KEYS[1])
+if wrong then return wrong end
 if count then return 0 end
 redis.call('set', KEYS[1], ARGV[1])
-announce('1')
+announce(ARGV[3], ARGV[4], '1')
 return 1

@@ -1,3 +1,5 @@
--- The latch's count in KEYS[1] as text, false if absent. What is not a count ends the script.
-local count = redis.call('get', KEYS[1])
-if count and not string.find(count, '^%-?%d+$') then return redis.error_reply('WRONGTYPE not a latch') end
+-- Returns a latch's count as text, or false if it is absent. If the key is no count, the second result is the error to reply.
+local function countOf(latch)
+  local count = redis.call('get', latch)
+  return count, count and not string.find(count, '^%-?%d+$') and redis.error_reply('WRONGTYPE not a latch')
+end

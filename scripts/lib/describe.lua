@@ -1,8 +1,7 @@
--- Returns the layout of KEYS[1], its TTL, its permits, and its holders as owner, count, owner, count...
 --include owners
 --include clock
-local function describe()
-  local key = KEYS[1]
+-- Returns the layout of a key, its TTL, its permits, and its holders as owner, count, owner, count...
+local function describe(key)
   local form, ttl, holders = redis.call('type', key).ok, redis.call('pttl', key), {}
   if form == 'none' then return 'none', ttl, 0, holders end
   if form == 'string' and ttl >= 0 then return 'mutex', ttl, 0, {redis.call('get', key), 1} end
@@ -10,7 +9,7 @@ local function describe()
   if form == 'zset' and ttl >= 0 then
     local permits = -tonumber(redis.call('zscore', key, 'leash:permits') or 0)
     if permits > 0 then
-      for _, owner in ipairs(redis.call('zrangebyscore', key, now + 1, '+inf')) do
+      for _, owner in ipairs(redis.call('zrangebyscore', key, clock() + 1, '+inf')) do
         table.insert(holders, owner)
         table.insert(holders, 1)
       end

@@ -1,21 +1,21 @@
--- Needs clock. KEYS[1] is a lock, and KEYS[3] the deadlines of its importers and, from the first join, of its exporter.
 local function depthOf(owner)
   return tonumber(string.match(owner, '#%d+%.(%d+)$') or 0)
 end
 
+-- leases holds the deadlines of a lock's importers and, from the first join, of its exporter.
 -- Removes the dead holders, whose fields the others' renewals would keep, and returns the deadlines of the rest.
 -- It goes by the hash, because an importer's deadline may have expired with its whole key.
-local function sweepHolders()
+local function sweepHolders(lock, leases, now)
   local living = {}
-  for _, owner in ipairs(redis.pcall('hkeys', KEYS[1]) or {}) do
-    local deadline = redis.pcall('zscore', KEYS[3], owner)
+  for _, owner in ipairs(redis.pcall('hkeys', lock) or {}) do
+    local deadline = redis.pcall('zscore', leases, owner)
     deadline = type(deadline) == 'string' and tonumber(deadline) or depthOf(owner) > 0 and 0
     if deadline and deadline <= now then
-      redis.call('hdel', KEYS[1], owner)
+      redis.call('hdel', lock, owner)
     elseif deadline then
       living[owner] = deadline
     end
   end
-  redis.pcall('zremrangebyscore', KEYS[3], '-inf', now)
+  redis.pcall('zremrangebyscore', leases, '-inf', now)
   return living
 end

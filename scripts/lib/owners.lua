@@ -2,7 +2,7 @@ local function madeByLeash(owner)
   return string.find(owner, '#%d') ~= nil
 end
 
--- Whether a hash, as HGETALL gives it, maps owners to counts. One that never expires must also have Java-like owners.
+-- Whether fields and values, as HGETALL gives them, are owners and counts. A hash that never expires must also have Java-like owners.
 local function isLockHash(fields, ttl)
   for i = 1, #fields, 2 do
     if fields[i] == 'mode' then
@@ -14,12 +14,13 @@ local function isLockHash(fields, ttl)
   return true
 end
 
--- Why the hash in KEYS[1] keeps a caller out: "kind" if it is no lock, "foreign" if Java may be the one to release it, else "busy".
-local function obstacle(ttl)
-  local fields = redis.call('hgetall', KEYS[1])
+-- Why a hash keeps a caller out: "kind" if it is no lock, "listen" if Java may be the one to release it, else "busy".
+-- It judges by a sample, so that its cost does not grow with the readers. The last of leash's readers wakes the waiter to look again.
+local function obstacle(lock, ttl)
+  local fields = redis.call('hscan', lock, '0', 'count', '16')[2]
   if not isLockHash(fields, ttl) then return 'kind' end
   for i = 1, #fields, 2 do
-    if fields[i] ~= 'mode' and not madeByLeash(fields[i]) then return 'foreign' end
+    if fields[i] ~= 'mode' and not madeByLeash(fields[i]) then return 'listen' end
   end
   return 'busy'
 end

@@ -1,26 +1,42 @@
--- Needs clock, owners and holdkeys. KEYS[1] is a read-write lock in read mode, and KEYS[3] its readers' deadlines.
--- Removes leash's dead readers, and the lock if they were all. Returns whether it is free, and whether Java reads on.
+--include owners
+--include holdkeys
+
+-- Removes the readers of leash's that have no hold key, until it meets one that lives. Returns whether that one is Java's.
+local function sweepUndated(lock)
+  local cursor = '0'
+  repeat
+    local page, living = redis.call('hscan', lock, cursor, 'count', '16'), false
+    for i = 1, #page[2], 2 do
+      local reader = page[2][i]
+      if not madeByLeash(reader) then
+        if reader ~= 'mode' then return true end
+      elseif redis.pcall('exists', holdKey(lock, reader, 1)) == 0 then
+        redis.call('hdel', lock, reader)
+      else
+        living = true
+      end
+    end
+    cursor = page[1]
+  until living or cursor == '0'
+  return false
+end
+
+-- Removes leash's dead readers from a lock in read mode, and the lock if they were all. leases holds their deadlines, and may be nil.
+-- Returns whether the lock is free, and whether only Java is sure to read on.
 -- Java's readers go with the hash's TTL: Redisson 3.52 lets the hold keys of live ones expire.
-local function sweepReaders()
-  local lock, leases, foreign = KEYS[1], KEYS[3], false
+local function sweepReaders(lock, leases, now)
+  local dated, foreign = nil, false
   if leases then
     -- In a migrating slot, a key that has just been emptied gives an error.
     for _, reader in ipairs(redis.pcall('zrangebyscore', leases, '-inf', now) or {}) do
       redis.call('hdel', lock, reader)
       redis.call('zrem', leases, reader)
     end
-    if type(redis.pcall('zcard', leases)) ~= 'number' then leases = nil end
+    dated = redis.pcall('zcard', leases)
   end
-  if leases and redis.call('hlen', lock) - 1 ~= redis.call('zcard', leases) then
-    for _, reader in ipairs(redis.call('hkeys', lock)) do
-      if not madeByLeash(reader) then
-        foreign = foreign or reader ~= 'mode'
-      elseif not redis.call('zscore', leases, reader) and redis.pcall('exists', holdKey(lock, reader, 1)) == 0 then
-        redis.call('hdel', lock, reader) -- its deadline expired with the whole key
-      end
-    end
-  end
+  -- While one deadline stands, the others need no look. A reader without one lost it with the whole key.
+  if dated == 0 and redis.call('hlen', lock) > 1 then foreign = sweepUndated(lock) end
   if redis.call('hlen', lock) > 1 then return false, foreign end
-  redis.call('del', lock, leases or lock)
+  redis.call('del', lock, type(dated) == 'number' and leases or lock)
   return true, false
 end

@@ -1,30 +1,32 @@
 -- Takes a lock if it is free and no live waiter is ahead.
 -- KEYS: lock, [queue, [fencing counter]]
--- ARGV: owner, lease in ms, ms that a place in the queue lasts or 0, source of tokens or ""
--- Reply: the token, or 0 if unfenced; else {"busy" | "foreign" | "kind", ms until the obstacle expires or -1}
+-- ARGV: owner, lease in ms, ms that a place in the queue lasts or 0, source of tokens or "", [waiters that have left...]
+-- Reply: the token, or 0 if unfenced; else {"busy" | "listen" | "kind", ms until the obstacle expires or -1, [the first waiter]}
 -- Safe to run twice: the owner finds its own field.
-local lock, owner = KEYS[1], ARGV[1]
+local lock, queue, owner, place = KEYS[1], KEYS[2], ARGV[1], ARGV[3]
 
 local repeated = false
-if redis.call('exists', lock, KEYS[2] or lock) > 0 then
+if redis.call('exists', lock, queue or lock) > 0 then
   local ttl = redis.call('pttl', lock)
   repeated = ttl ~= -2 and redis.call('hexists', lock, owner) == 1
   if not repeated then
     --include queue
-    local wait = behind()
-    if wait then return refuse('busy', ttl == -2 and wait or ttl) end
+    for i = 5, #ARGV do leave(queue, ARGV[i]) end
+    local wait, first = behind(queue, owner)
+    if wait then return refuse(queue, owner, place, 'busy', ttl == -2 and wait or ttl, first) end
     if ttl ~= -2 then
       --include owners
-      local reason = obstacle(ttl) -- only the first waiter needs to hear Java's release
-      return reason == 'kind' and {reason, -1} or refuse(reason, ttl)
+      local reason = obstacle(lock, ttl) -- only the first waiter needs to hear Java's release
+      return reason == 'kind' and {reason, -1} or refuse(queue, owner, place, reason, ttl)
     end
-    leave(owner)
+    leave(queue, owner)
   end
 end
 
 local token = 0
 if KEYS[3] then
   --include fence
+  token = nextToken(KEYS[3], ARGV[4])
 end
 if repeated then
   --include extend

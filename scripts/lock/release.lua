@@ -6,7 +6,12 @@
 -- Safe to run twice, and when memory is full. Only an exported lock has a second field, and that has its own script.
 --include announce
 --include wake
-local reply = 0
-if redis.pcall('hdel', KEYS[1], ARGV[1]) == 1 then reply = announce('0') else leave() end
-if reply ~= 2 then wakeFirst(KEYS[2], 1) end
-return reply
+local held = redis.pcall('hdel', KEYS[1], ARGV[1]) == 1
+if not held then
+  --include leave
+  leave(KEYS[2], ARGV[1])
+elseif announce(ARGV[3], ARGV[4], '0') then
+  return 2
+end
+wakeFirst(ARGV[2], KEYS[2], 1)
+return held and 1 or 0

@@ -1,38 +1,36 @@
--- Adds a reader, unless a writer holds the lock or waits ahead.
+-- Adds one or more readers, unless a writer holds the lock or waits ahead of the first.
 -- KEYS: lock, queue, readers' deadlines
--- ARGV: owner, lease in ms, ms that a place in the queue lasts or 0, "escorted" if the caller's turn has come already or ""
--- Reply: 0; else {"busy" | "foreign" | "kind", ms until the obstacle expires or -1}
--- Safe to run twice: the owner finds its own field.
-local lock, leases, owner = KEYS[1], KEYS[3], ARGV[1]
+-- ARGV: first owner, lease in ms, ms that a place in the queue lasts or 0, how many owners, stem and first serial of the others
+-- Reply: {"granted", how many}; else {"busy" | "listen" | "kind", ms until the obstacle expires or -1}
+-- Safe to run twice: the first owner finds its own field.
+local lock, queue, leases = KEYS[1], KEYS[2], KEYS[3]
+local owner, lease, place, wanted = ARGV[1], ARGV[2], ARGV[3], tonumber(ARGV[4])
 --include queue
-
-local function writerAhead()
-  dropDead()
-  for _, waiter in ipairs(redis.call('zrangebyscore', queue, '-inf', '(0')) do
-    if waiter == owner then return false end
-    if string.sub(waiter, -6) == ':write' then return true end
-  end
-  return false
-end
 
 local mode, ttl = redis.call('hget', lock, 'mode'), redis.call('pttl', lock)
 if ttl ~= -2 and mode ~= 'read' then
   --include owners
-  local reason = obstacle(ttl)
-  return reason == 'kind' and {reason, -1} or refuse(reason, ttl)
+  local reason = obstacle(lock, ttl)
+  return reason == 'kind' and {reason, -1} or refuse(queue, owner, place, reason, ttl)
 end
-if redis.call('hexists', lock, owner) == 0 then
-  if redis.call('exists', queue) == 1 then
-    if ARGV[4] == '' and writerAhead() then return refuse('busy') end
-    leave(owner)
-  end
-  redis.call('hset', lock, 'mode', 'read', owner, '1')
+if redis.call('hexists', lock, owner) == 0 and redis.call('exists', queue) == 1 then
+  --include sides
+  dropDead(queue)
+  local _, writer = leadingReaders(queue, owner)
+  if writer then return refuse(queue, owner, place, 'busy') end
+  leave(queue, owner)
 end
 
+--include company
 --include extend
 --include holdkeys
-extend(lock, ARGV[2])
-redis.call('zadd', leases, clock() + ARGV[2], owner)
-extend(leases, ARGV[2])
-setHoldKeys(lock, owner, 1, 1, ARGV[2])
-return 0
+redis.call('hset', lock, 'mode', 'read')
+for i = 1, wanted do
+  local reader = ownerAt(i, owner, ARGV[5], ARGV[6])
+  redis.call('hsetnx', lock, reader, '1')
+  redis.call('zadd', leases, clock() + lease, reader)
+  setHoldKeys(lock, reader, 1, 1, lease)
+end
+extend(lock, lease)
+extend(leases, lease)
+return {'granted', wanted}

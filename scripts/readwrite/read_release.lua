@@ -4,25 +4,23 @@
 -- Reply: 1 if the owner held the lock, else 0
 -- Safe to run twice, and when memory is full.
 local lock, owner = KEYS[1], ARGV[1]
---include wake
---include wakereaders
+--include sides
 
 local count = redis.pcall('hget', lock, owner)
 if KEYS[3] then redis.call('zrem', KEYS[3], owner) end
 if type(count) ~= 'string' then
-  leave()
-  wakeNext()
+  --include leave
+  leave(KEYS[2], owner)
+  wakeNext(ARGV[2], KEYS[2])
   return 0
 end
 
 --include clock
---include owners
---include holdkeys
 --include readers
 --include announce
 redis.call('hdel', lock, owner)
 deleteHoldKeys(lock, owner, 1, tonumber(count))
-local free, foreign = sweepReaders()
-if free then announce('0') end
-if free or foreign then wakeNext() end -- behind Java's readers, a writer must start to listen to Java
+local free, foreign = sweepReaders(lock, KEYS[3], (clock()))
+if free then announce(ARGV[3], ARGV[4], '0') end
+if free or foreign then wakeNext(ARGV[2], KEYS[2]) end -- behind Java's readers, a writer must start to listen to Java
 return 1

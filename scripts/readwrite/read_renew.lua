@@ -6,7 +6,7 @@
 --include clock
 --include extend
 --include holdkeys
-local held = {}
+local held, now = {}, clock()
 for i = 1, #KEYS, 2 do
   local lock, leases, owner, lease = KEYS[i], KEYS[i + 1], ARGV[i], ARGV[i + 1]
   local count = redis.pcall('hget', lock, owner)

@@ -1,30 +1,28 @@
 -- Takes the write lock if nobody alive holds either side and no live waiter is ahead.
 -- KEYS: lock, [queue, readers' deadlines]
 -- ARGV: owner ending in ":write", lease in ms, ms that a place in the queue lasts or 0
--- Reply: 0; else {"busy" | "foreign" | "kind", ms until the obstacle expires or -1}
+-- Reply: 0; else {"busy" | "listen" | "kind", ms until the obstacle expires or -1}
 -- Safe to run twice: the owner finds its own field.
-local lock, owner = KEYS[1], ARGV[1]
+local lock, queue, owner, place = KEYS[1], KEYS[2], ARGV[1], ARGV[3]
 
-if redis.call('exists', lock, KEYS[2] or lock) > 0 then
+if redis.call('exists', lock, queue or lock) > 0 then
   if redis.call('hexists', lock, owner) == 1 then
     --include extend
     extend(lock, ARGV[2])
     return 0
   end
   --include queue
-  --include owners
-  local first, ttl = not behind(), redis.call('pttl', lock)
-  local reason = ttl ~= -2 and first and obstacle(ttl) or 'busy'
+  --include readers
+  local first, ttl = not behind(queue, owner), redis.call('pttl', lock)
+  local reason = ttl ~= -2 and first and obstacle(lock, ttl) or 'busy'
   if reason == 'kind' then return {reason, -1} end
   if first and redis.call('hget', lock, 'mode') == 'read' then
-    local now = clock()
-    --include holdkeys
-    --include readers
-    if sweepReaders() then ttl = -2 end
+    local free, foreign = sweepReaders(lock, KEYS[3], (clock()))
+    if free then ttl = -2 elseif foreign then reason = 'listen' end
   end
-  if ttl ~= -2 then return refuse(reason, ttl) end
-  if not first then return refuse('busy') end
-  leave(owner)
+  if ttl ~= -2 then return refuse(queue, owner, place, reason, ttl) end
+  if not first then return refuse(queue, owner, place, 'busy') end
+  leave(queue, owner)
 end
 
 redis.call('hset', lock, 'mode', 'write', owner, '1')

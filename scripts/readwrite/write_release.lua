@@ -4,15 +4,15 @@
 -- Reply: 0 if the owner did not hold the lock; else 1, or 2 if somebody listens on Java's channel
 --        After 2 it has woken nobody: the caller gives Java a head start, and then runs it again.
 -- Safe to run twice, and when memory is full.
---include wake
---include wakereaders
+--include sides
 --include announce
-local reply = 0
-if redis.pcall('hexists', KEYS[1], ARGV[1]) == 1 then
+--include leave
+local held = redis.pcall('hexists', KEYS[1], ARGV[1]) == 1
+if held then
   redis.call('del', KEYS[1])
-  reply = announce('1')
+  if announce(ARGV[3], ARGV[4], '1') then return 2 end
 else
-  leave()
+  leave(KEYS[2], ARGV[1])
 end
-if reply ~= 2 then wakeNext() end
-return reply
+wakeNext(ARGV[2], KEYS[2])
+return held and 1 or 0

@@ -1,9 +1,10 @@
--- Takes a permit if more are free than live waiters are ahead.
+-- Takes a permit if more are free than live waiters are ahead, and further ones as far as that leaves one for every other waiter.
 -- KEYS: semaphore, [queue]
--- ARGV: owner, lease in ms, ms that a place in the queue lasts or 0, permits
--- Reply: 0; else {"busy" | "kind", ms until the obstacle expires or -1}, or {"permits", the number in use}
--- Safe to run twice: the owner finds its own member.
-local semaphore, owner, permits = KEYS[1], ARGV[1], tonumber(ARGV[4])
+-- ARGV: first owner, lease in ms, ms that a place in the queue lasts or 0, how many owners, stem and first serial of the others, permits
+-- Reply: {"granted", how many}; else {"busy" | "kind", ms until the obstacle expires or -1}, or {"permits", the number in use}
+-- Safe to run twice: each owner finds its own member.
+local semaphore, queue = KEYS[1], KEYS[2]
+local owner, lease, place, wanted, permits = ARGV[1], ARGV[2], ARGV[3], tonumber(ARGV[4]), tonumber(ARGV[7])
 --include queue
 local now = clock()
 
@@ -16,17 +17,26 @@ if redis.call('exists', semaphore) == 1 then
   if taken > 0 and defined ~= permits then return {'permits', defined} end
 end
 
-if taken == 0 or not redis.call('zscore', semaphore, owner) then
-  dropDead()
+local repeated = taken > 0 and redis.call('zscore', semaphore, owner)
+if not repeated then
+  dropDead(queue)
   if taken >= permits then
-    return refuse('busy', redis.call('zrange', semaphore, 1, 1, 'withscores')[2] - now)
+    return refuse(queue, owner, place, 'busy', redis.call('zrange', semaphore, 1, 1, 'withscores')[2] - now)
   end
   local ahead = queue and (redis.call('zrank', queue, owner) or redis.call('zcount', queue, '-inf', '(0')) or 0
-  if taken + ahead >= permits then return refuse('busy') end
-  leave(owner)
+  if taken + ahead >= permits then return refuse(queue, owner, place, 'busy') end
+  leave(queue, owner)
 end
 
+--include company
 --include extend
-redis.call('zadd', semaphore, -permits, 'leash:permits', now + ARGV[2], owner)
-extend(semaphore, ARGV[2])
-return 0
+local others = wanted > 1 and queue and redis.call('zcount', queue, '-inf', '(0') or 0
+local granted = 0
+redis.call('zadd', semaphore, -permits, 'leash:permits')
+for i = 1, wanted do
+  local holder = ownerAt(i, owner, ARGV[5], ARGV[6])
+  if i > 1 and taken + others >= permits and not (repeated and redis.call('zscore', semaphore, holder)) then break end
+  taken, granted = taken + redis.call('zadd', semaphore, now + lease, holder), i
+end
+extend(semaphore, lease)
+return {'granted', granted}

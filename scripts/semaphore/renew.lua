@@ -5,7 +5,7 @@
 -- Safe to run twice, and when memory is full.
 --include clock
 --include extend
-local held = {}
+local held, now = {}, clock()
 for i, semaphore in ipairs(KEYS) do
   local owner, lease = ARGV[2 * i - 1], ARGV[2 * i]
   local deadline = redis.pcall('zscore', semaphore, owner)

@@ -36,11 +36,12 @@ end
 
 if asked ~= '' then
   --include clock
-  local clock = string.format('%d', micros)
-  if below(clock, asked) and below(value, asked) then return {'future'} end
-  if adopting and not below(value, clock) then return {'future'} end
+  local _, micros = clock()
+  local present = string.format('%d', micros)
+  if below(present, asked) and below(value, asked) then return {'future'} end
+  if adopting and not below(value, present) then return {'future'} end
   -- Whatever was handed out before the counter vanished lies behind the clock.
-  if kind ~= 'hash' and below(least, clock) then least = clock end
+  if kind ~= 'hash' and below(least, present) then least = present end
 end
 
 if adopting then

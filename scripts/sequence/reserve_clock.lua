@@ -26,6 +26,7 @@ local value = fields[1] == definition and fields[2] and string.find(fields[2], '
 if not value then return {'foreign'} end
 
 --include clock
+local _, micros = clock()
 local function text(number) return string.format('%d', number) end
 
 if least > micros and least > value then return {'future'} end

@@ -10,10 +10,10 @@ import (
 	"strconv"
 	"strings"
 
-	"github.com/leash/leash/internal/engine"
 	"github.com/leash/leash/internal/errs"
 	"github.com/leash/leash/internal/keys"
 	"github.com/leash/leash/internal/link"
+	"github.com/leash/leash/internal/store"
 	"github.com/leash/leash/scripts"
 )
 
@@ -36,7 +36,7 @@ func (s *Survey) Close() { s.Link.Close() }
 // Lock is a snapshot of one name. It is free if it has no Holders.
 type Lock struct {
 	Name string
-	engine.State
+	store.State
 	// Foreign marks a string with a TTL that leash did not write. It may be another library's mutex,
 	// or a session or a cached secret, so its value, which stands as the holder's Owner, must not be shown.
 	Foreign bool
@@ -46,16 +46,16 @@ type Lock struct {
 
 // Describe refuses a key that cannot be a lock.
 func (s *Survey) Describe(ctx context.Context, name string) (Lock, error) {
-	state, err := engine.Inspect(ctx, s.Link, s.Prefix+name)
+	state, err := store.Inspect(ctx, s.Link, s.Prefix+name)
 	if err != nil {
 		return Lock{}, errs.Wrap("inspect", name, err)
 	}
 	lock := Lock{Name: name, State: state}
 	switch {
-	case state.Layout == engine.LayoutMutex:
+	case state.Layout == store.LayoutMutex:
 		lock.Foreign = !madeByLeash(state.Holders[0].Owner)
-	case state.Layout == engine.LayoutOther,
-		slices.ContainsFunc(state.Holders, func(h engine.Holder) bool { return !isOwner(h.Owner) }):
+	case state.Layout == store.LayoutOther,
+		slices.ContainsFunc(state.Holders, func(h store.Holder) bool { return !isOwner(h.Owner) }):
 		return Lock{}, errs.Wrap("inspect", name, errNoLock)
 	}
 	for _, queue := range queues(s.Prefix+name, state) {
@@ -70,7 +70,7 @@ func (s *Survey) Describe(ctx context.Context, name string) (Lock, error) {
 }
 
 // queues puts those of importers first: they wait for another importer, and get in before any stranger.
-func queues(key string, state engine.State) []string {
+func queues(key string, state store.State) []string {
 	var names []string
 	for _, h := range state.Holders {
 		serial, _ := keys.Serial(h.Owner)
@@ -84,7 +84,7 @@ func queues(key string, state engine.State) []string {
 
 // Free deletes a held lock, unless it has a holder that the snapshot lacks. It reports whether it did.
 func (s *Survey) Free(ctx context.Context, shown Lock) (bool, error) {
-	freed, err := engine.Force(ctx, s.Link, s.Prefix, s.Prefix+shown.Name, shown.State)
+	freed, err := store.Force(ctx, s.Link, s.Prefix, s.Prefix+shown.Name, shown.State)
 	return freed, errs.Wrap("unlock", shown.Name, err)
 }
 

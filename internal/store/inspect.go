@@ -1,17 +1,15 @@
-package engine
+package store
 
 import (
 	"context"
-	"fmt"
+	"math"
 	"slices"
 	"strings"
 	"time"
 
-	"github.com/leash/leash/internal/errs"
 	"github.com/leash/leash/internal/keys"
 	"github.com/leash/leash/internal/link"
 	"github.com/leash/leash/scripts"
-	"github.com/leash/leash/watchdog"
 )
 
 var (
@@ -56,17 +54,18 @@ func Holders[H ~Holder](s State) []H {
 	return holders
 }
 
-// Status returns the state, and refuses a key that is not of the kind's layout.
-func (t *Target) Status(ctx context.Context, kind *Kind) (State, error) {
-	err := t.options.check(kind)
-	var s State
-	if err == nil {
-		s, err = Inspect(ctx, t.engine.link, t.key)
+// Status returns the state, and refuses a key that is not of the layout.
+func (r *Redis) Status(ctx context.Context, key, layout string) (State, error) {
+	s, err := Inspect(ctx, r.link, key)
+	if err == nil && s.Layout != LayoutNone && s.Layout != layout {
+		return State{}, wrongLayout(layout)
 	}
-	if err == nil && s.Layout != LayoutNone && s.Layout != kind.Layout {
-		s, err = State{}, errs.Invalid("the key holds something other than a %s", kind.Layout)
-	}
-	return s, errs.Wrap("status", t.name, err)
+	return s, err
+}
+
+// Force deletes a key of the layout, whoever holds it.
+func (r *Redis) Force(ctx context.Context, key, layout string) (bool, error) {
+	return Force(ctx, r.link, r.prefix, key, State{Layout: layout})
 }
 
 // Inspect returns the state of any key.
@@ -77,13 +76,13 @@ func Inspect(ctx context.Context, l *link.Link, key string) (State, error) {
 	}
 	parts, _ := reply.ToArray()
 	if len(parts) < 3 {
-		return State{}, fmt.Errorf("%w: unexpected reply %s", errs.ErrUnavailable, reply.String())
+		return State{}, unexpected(reply)
 	}
 	layout, _ := parts[0].ToString()
 	ttl, _ := parts[1].AsInt64()
 	permits, _ := parts[2].AsInt64()
 	s := State{Layout: layout, Permits: int(permits)}
-	s.TTL = time.Duration(min(max(ttl, 0), LongestLease.Milliseconds())) * time.Millisecond
+	s.TTL = time.Duration(min(max(ttl, 0), math.MaxInt64/int64(time.Millisecond))) * time.Millisecond
 	for pair := range slices.Chunk(parts[3:], 2) {
 		owner, _ := pair[0].ToString()
 		count, _ := pair[1].AsInt64()
@@ -91,37 +90,6 @@ func Inspect(ctx context.Context, l *link.Link, key string) (State, error) {
 	}
 	slices.SortFunc(s.Holders, func(a, b Holder) int { return strings.Compare(a.Owner, b.Owner) })
 	return s, nil
-}
-
-// ForceUnlock deletes the lock, and ends this client's holds of it at once.
-func (t *Target) ForceUnlock(ctx context.Context, kind *Kind) (bool, error) {
-	if err := t.options.check(kind); err != nil {
-		return false, errs.Wrap("force unlock", t.name, err)
-	}
-	e, sent := t.engine, time.Now()
-	freed, err := Force(ctx, e.link, e.config.Prefix, t.key, State{Layout: kind.Layout})
-	if freed {
-		t.NoteFreed(sent)
-	}
-	return freed, errs.Wrap("force unlock", t.name, err)
-}
-
-// NoteFreed ends this client's holds, because the key was deleted after the given time.
-func (t *Target) NoteFreed(after time.Time) {
-	t.engine.mu.Lock()
-	defer t.engine.mu.Unlock()
-	if l := t.engine.lanes[t.key]; l != nil {
-		l.loseOlderThan(after)
-	}
-}
-
-// loseOlderThan follows proof that the key was free at some moment after the given one.
-func (l *lane) loseOlderThan(moment time.Time) {
-	for _, g := range slices.Clone(l.grants) {
-		if g.confirmed.Before(moment) {
-			g.lose(lostBecause(watchdog.ErrGone))
-		}
-	}
 }
 
 // Force deletes a key of the expected layout. If holders are given, it does so only while there are no others.
@@ -146,7 +114,7 @@ func Force(ctx context.Context, l *link.Link, prefix, key string, expected State
 	}
 	outcome, _ := reply.AsInt64()
 	if outcome < 0 {
-		return false, errs.Invalid("the key holds something other than a %s", expected.Layout)
+		return false, wrongLayout(expected.Layout)
 	}
 	return outcome == 1, nil
 }

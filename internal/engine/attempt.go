@@ -1,0 +1,258 @@
+package engine
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"iter"
+	"time"
+
+	"github.com/leash/leash/internal/errs"
+	"github.com/leash/leash/internal/store"
+)
+
+var errLateGrant = fmt.Errorf("%w: the grant arrived after its own lease had ended", errs.ErrUnavailable)
+
+// seat is an owner that has no grant yet, and what the store may have of it.
+// All attempts from one seat use that owner, so a repeated attempt finds its own grant.
+type seat struct {
+	owner   *store.Owner
+	terms   terms // of its last attempt
+	placed  bool  // it may stand in the queue
+	mayHold int   // how many grants its unanswered attempts may have won
+	round   int   // the roster's last call that named it
+}
+
+// attempt is one question to the store.
+type attempt struct {
+	seat  *seat
+	ask   store.Ask
+	head  *waiter // for whom it was made
+	began time.Time
+}
+
+func (ln *line) newSeat(w *waiter) *seat {
+	depth := 0
+	if w.ticket != nil {
+		depth = w.ticket.depth + 1
+	}
+	return &seat{owner: w.engine.names.New(ln.kind.Form, ln.lane.key, depth), terms: w.terms}
+}
+
+// vacate undoes what a seat, which may be nil, has left in the store.
+func (ln *line) vacate(s *seat) {
+	if s == nil {
+		return
+	}
+	e := ln.lane.engine
+	e.store.Forget(s.owner)
+	if s.mayHold == 0 && s.placed && ln.roster != nil {
+		ln.roster.leaving = append(ln.roster.leaving, s.owner.Name)
+	} else if s.mayHold > 0 || s.placed {
+		ln.giveBack(s.owner, 0, max(s.mayHold, 1))
+	}
+}
+
+// giveBack releases some of the owners of an attempt.
+func (ln *line) giveBack(first *store.Owner, from, to int) {
+	for i := from; i < to; i++ {
+		owner := first.Companion(i)
+		ln.start(func() {
+			ln.lane.engine.discard(owner)
+			ln.lane.mu.Lock()
+		})
+	}
+}
+
+// alike yields the oldest waiters that a grant on these terms can serve. It looks only so far, to keep its cost level.
+func (ln *line) alike(t terms) iter.Seq[*waiter] {
+	return func(yield func(*waiter) bool) {
+		seen := 0
+		for w := range ln.waiters.all() {
+			if seen++; seen > store.MostOwners || w.terms == t && !yield(w) {
+				return
+			}
+		}
+	}
+}
+
+// begin makes the line ask for its oldest waiter, and for all others that the same attempt can serve.
+func (ln *line) begin(head *waiter) attempt {
+	switch s := ln.seat; {
+	case head.seat != nil:
+		ln.seat = head.seat
+	case s == nil, s.mayHold > 0 && s.terms != head.terms: // a stray attempt must not shorten the lease of a later one
+		ln.vacate(s)
+		ln.seat = ln.newSeat(head)
+	}
+	ln.seat.terms = head.terms
+	a := attempt{seat: ln.seat, head: head, began: time.Now()}
+	a.ask = store.Ask{
+		Lease: head.terms.lease.Length, Fencing: head.terms.fencing, Permits: ln.permits, Exporter: ln.exporter,
+		Owners: max(ln.usable(head.terms), ln.seat.mayHold), InOrder: head.options.Fair,
+	}
+	if ln.order != noWaiting {
+		a.ask.Waiter = ln
+	}
+	if ln.roster != nil {
+		a.ask.Leaving = ln.roster.stillAhead()
+	}
+	if ln.state = asking; ln.troubleSince.IsZero() {
+		ln.troubleSince = a.began
+	}
+	return a
+}
+
+func (ln *line) usable(t terms) (grants int) {
+	for range ln.alike(t) {
+		if grants++; !ln.kind.Many || grants == ln.permits {
+			break
+		}
+	}
+	return grants
+}
+
+// carry makes an attempt on the caller's own goroutine, and lets go of the lane's mutex meanwhile.
+// If the caller's time runs out first, the line repeats the attempt for whoever has come since.
+func (ln *line) carry(w *waiter) {
+	a := ln.begin(w)
+	ln.lane.mu.Unlock()
+	answer, failure := w.engine.store.Acquire(w.ctx, earlier(a.began.Add(w.engine.config.Outage), w.giveUp), a.seat.owner, a.ask)
+	ln.lane.mu.Lock()
+	if failure != nil && w.overdue() && (failure.Passing || w.isCancelled()) {
+		failure = &store.Failure{Err: errTimeUp, MayHaveRun: failure.MayHaveRun}
+	}
+	ln.settle(a, answer, failure)
+}
+
+// ask makes an attempt that no caller's leaving can cut short. It returns with the lane's mutex held.
+func (ln *line) ask(a attempt) {
+	e := ln.lane.engine
+	answer, failure := e.store.Acquire(context.Background(), a.began.Add(e.config.Outage), a.seat.owner, a.ask)
+	ln.lane.mu.Lock()
+	ln.settle(a, answer, failure)
+}
+
+// settle acts on the outcome of an attempt, and moves the line on.
+func (ln *line) settle(a attempt, answer store.Answer, failure *store.Failure) {
+	var pause time.Duration
+	switch {
+	case failure != nil:
+		pause = ln.onFailure(a, failure)
+	case answer.Verdict == store.Granted:
+		pause = ln.onGrant(a, answer)
+	case answer.Verdict == store.Open:
+		ln.onOpen(a)
+	default:
+		pause = ln.onRefusal(a, answer)
+	}
+	if ln.roster != nil {
+		ln.roster.settle(a)
+	}
+	ln.proceed(pause)
+}
+
+func (ln *line) noteAnswer(refused bool) {
+	ln.refused, ln.troubleSince, ln.failures, ln.failure = refused, time.Time{}, 0, nil
+}
+
+func (ln *line) onFailure(a attempt, failure *store.Failure) (pause time.Duration) {
+	if failure.MayHaveRun {
+		a.seat.mayHold = a.ask.Owners
+	}
+	switch {
+	case errors.Is(failure.Err, errTimeUp): // which says nothing of the store
+		return 0
+	case failure.Passing:
+		ln.failure = failure.Err
+		ln.failures++
+		return store.Backoff(ln.failures)
+	}
+	// Those who would only hear the same one by one are told too. A lack of replicas, though, may pass.
+	left := store.MostOwners
+	if errors.Is(failure.Err, errs.ErrNotReplicated) {
+		left = a.ask.Owners
+	}
+	for w := range ln.alike(a.seat.terms) {
+		if left--; left < 0 || w.start.After(a.began) {
+			break
+		}
+		ln.dismiss(w, failure.Err)
+	}
+	if ln.noteAnswer(false); ln.roster == nil && a.seat.mayHold > 0 {
+		ln.vacate(a.seat)
+		ln.seat = nil
+	}
+	return 0
+}
+
+func (ln *line) onRefusal(a attempt, answer store.Answer) (pause time.Duration) {
+	ln.noteAnswer(true)
+	if ln.order == noWaiting {
+		ln.dismissAll(errs.ErrNotAcquired)
+		return 0
+	}
+	a.seat.placed = true
+	if g := ln.lane.grants.first(); g != nil && ln.kind.Nesting != Competes && ln.exporter == "" {
+		g.warnOfSelfWait(a.head.start)
+	}
+	if ln.roster != nil && ln.roster.promote(answer.First) || ln.state == recalled {
+		return 0
+	}
+	if pause = ln.recheck(); answer.RetryIn >= 0 {
+		pause = min(pause, answer.RetryIn+time.Millisecond)
+	}
+	return pause
+}
+
+// onOpen lets through those who were waiting when the store was asked. For the others it may have closed again.
+func (ln *line) onOpen(a attempt) {
+	ln.noteAnswer(false)
+	for w := range ln.waiters.all() {
+		if w.start.After(a.began) {
+			break
+		}
+		ln.remove(w)
+		w.serve(nil)
+	}
+}
+
+// onGrant gives each grant to the oldest waiter that it can serve, who need not be the one it was asked for.
+func (ln *line) onGrant(a attempt, answer store.Answer) (pause time.Duration) {
+	s, used := a.seat, 0
+	ln.head()
+	for w := range ln.alike(s.terms) {
+		if used == answer.Owners || ln.roster != nil && !a.mayPassTo(w) {
+			break
+		}
+		if w.overdue() {
+			continue
+		}
+		h := ln.lane.accept(s.owner.Companion(used), w, answer)
+		if h == nil && used == 0 {
+			return ln.onFailure(a, &store.Failure{Err: errLateGrant, Passing: true, MayHaveRun: true})
+		} else if h == nil {
+			break
+		}
+		ln.remove(w)
+		w.serve(h)
+		used++
+	}
+	ln.noteAnswer(false)
+	ln.giveBack(s.owner, used, max(answer.Owners, s.mayHold))
+	ln.lane.engine.store.Forget(s.owner)
+	s.placed, s.mayHold, ln.seat = ln.roster != nil && ln.roster.mayStillPlace(s), 0, nil
+	if ln.roster != nil && a.head.state == waiting {
+		ln.dismiss(a.head, ln.whyTimeRanOut(a.head)) // it was overdue, and its seat is spent
+	}
+	if ln.lane.blocks(ln.kind) {
+		return ln.recheck()
+	}
+	return 0
+}
+
+// mayPassTo keeps the order of arrival, but among callers who came within about a round trip of each other.
+// Without that leeway, an overloaded line would ask for one expiring caller after another, and serve none.
+func (a attempt) mayPassTo(w *waiter) bool {
+	return w.start.Sub(a.head.start) <= 2*time.Since(a.began)
+}

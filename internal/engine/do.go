@@ -1,0 +1,51 @@
+package engine
+
+import (
+	"context"
+	"errors"
+	"fmt"
+
+	"go.uber.org/zap"
+
+	"github.com/leash/leash/internal/errs"
+)
+
+// Lockable is a Target or a Group.
+type Lockable interface {
+	Lock(context.Context, *Kind) (*Hold, error)
+}
+
+// Do runs work under the lock, and unlocks even if work panics.
+func Do(ctx context.Context, lock Lockable, kind *Kind, work func(context.Context) error) (err error) {
+	if work == nil {
+		return fmt.Errorf("leash: do: %w", errs.Invalid("the function is nil"))
+	}
+	h, err := lock.Lock(ctx, kind)
+	if err != nil {
+		return err
+	}
+	defer func() { err = h.conclude(err) }()
+	return work(h.Context())
+}
+
+// conclude unlocks, and merges the outcome with that of the work.
+func (h *Hold) conclude(workErr error) error {
+	unlockErr := h.Unlock()
+	lost := h.loss()
+	if lost == nil && errors.Is(unlockErr, errs.ErrLost) {
+		lost = unlockErr
+	}
+	switch {
+	case lost == nil:
+		if unlockErr != nil {
+			h.engine.warn("leash could not release a lock, which will expire", zap.Error(unlockErr))
+		}
+		return workErr
+	case workErr == nil:
+		// The cause stays text: a caller that retries on ErrLost would repeat the work.
+		return fmt.Errorf("%w: %v", errs.ErrLostAfterSuccess, lost) //nolint:errorlint
+	case errors.Is(workErr, errs.ErrLost), errors.Is(workErr, errs.ErrLostAfterSuccess):
+		return workErr
+	}
+	return fmt.Errorf("%w (%w)", workErr, lost)
+}

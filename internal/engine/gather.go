@@ -1,0 +1,185 @@
+package engine
+
+import (
+	"errors"
+	"math/rand/v2"
+	"slices"
+	"sync"
+	"time"
+
+	"github.com/leash/leash/internal/errs"
+	"github.com/leash/leash/watchdog"
+)
+
+const (
+	// firstPatience is how long a multi-lock first holds some members while it waits for another.
+	firstPatience = 500 * time.Millisecond
+	// widest is how many members are tried side by side.
+	widest = 2048
+	// A multi-lock gives up after so many passes that lost a member with nobody in their way.
+	hopelessPasses = 3
+)
+
+// gathering is one call that takes a multi-lock's members.
+//
+// It waits for a member only while it holds none that sorts later, so multi-locks never deadlock each other.
+// A caller that holds a member already can still break that order. So it waits only so long for a later member,
+// then lets go of all, waits for that one alone, and starts again with more patience.
+type gathering struct {
+	*Group
+	call request
+
+	// Of the present pass.
+	held     []*Hold // the first so many members
+	hindered bool    // another's hold was in the way
+}
+
+// errImpatient says that the next member was waited for too long.
+var errImpatient = errors.New("impatient")
+
+func (g *gathering) run() (*Hold, error) {
+	unhindered := 0
+	for patience := firstPatience; ; patience = min(2*patience, LongestLease) {
+		g.held, g.hindered = make([]*Hold, 0, len(g.members)), false
+		err := g.takeAll(patience/2 + rand.N(patience)) //nolint:gosec // jitter
+		lost := g.loss()
+		if err == nil && lost == nil {
+			var h *Hold
+			if h, lost = g.bind(g.call, g.held); lost == nil {
+				return h, nil
+			}
+		}
+		awaitBriefly(g.engine.letGo(g.held))
+		switch {
+		case errors.Is(err, errImpatient):
+			h, err := g.request(len(g.held)).obtain()
+			if err != nil {
+				return nil, err
+			}
+			awaitBriefly(g.engine.letGo([]*Hold{h}))
+		case err != nil:
+			return nil, err
+		case !g.hindered:
+			if unhindered++; unhindered == hopelessPasses || g.call.noWait {
+				return nil, g.hopeless(lost)
+			}
+		}
+	}
+}
+
+func (g *gathering) hopeless(lost error) error {
+	if errors.Is(lost, watchdog.ErrLimit) {
+		return errs.Invalid("FixedLease or MaxHold ends before all %d names can be taken", len(g.members))
+	}
+	return lost
+}
+
+// loss returns the loss of the oldest member, whose lease is the first to end.
+func (g *gathering) loss() error {
+	if len(g.held) == 0 {
+		return nil
+	}
+	return g.held[0].standing()
+}
+
+func (g *gathering) request(member int) request {
+	r := g.call
+	r.Target, r.start = &g.members[member], time.Now()
+	return r
+}
+
+// takeAll waits for one member, tries those after it side by side, and so on. It stops early at a loss.
+// A try that fails is wasted, so their number follows the recent progress, and the whole stays linear.
+func (g *gathering) takeAll(patience time.Duration) error {
+	for width, blocked := widest, true; len(g.held) < len(g.members) && g.loss() == nil; {
+		if blocked {
+			if err := g.awaitNext(patience); err != nil {
+				return err
+			}
+		}
+		before := len(g.held)
+		err := g.tryNext(width)
+		if blocked = errors.Is(err, errs.ErrNotAcquired) && !g.call.noWait; blocked {
+			width, g.hindered = min(2*(len(g.held)-before+1), widest), true
+		} else if width = min(4*width, widest); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func (g *gathering) awaitNext(patience time.Duration) error {
+	r := g.request(len(g.held))
+	limit := g.lastChance()
+	impatient := len(g.held) > 0 && (limit.IsZero() || limit.Sub(r.start) > patience)
+	if impatient {
+		limit = r.start.Add(patience)
+	}
+	if !limit.IsZero() {
+		r.giveUp = earlier(limit, r.giveUp)
+	}
+	if len(g.held) > 0 && !g.call.giveUp.IsZero() && time.Until(g.call.giveUp) <= 0 {
+		return errs.ErrNotAcquired
+	}
+	h, err := r.obtain()
+	switch {
+	case err == nil:
+		g.held = append(g.held, h)
+	case limit.IsZero() || time.Until(limit) > 0 || !errors.Is(err, errs.ErrNotAcquired) && !errors.Is(err, errs.ErrUnavailable):
+	case impatient:
+		return errImpatient
+	default:
+		return g.sitOut(err)
+	}
+	return err
+}
+
+// lastChance returns when it is too late to win the next member, as the rest could not follow in time. It is zero for never.
+// Under overload the oldest caller is always about to leave, and would take the first member only to give it back.
+func (g *gathering) lastChance() time.Time {
+	end := g.call.giveUp
+	if deadline, ok := g.call.ctx.Deadline(); ok {
+		end = earlier(deadline, end)
+	}
+	if end.IsZero() || g.call.noWait || len(g.held) > 0 || len(g.members) == 1 {
+		return g.call.giveUp
+	}
+	reserve := 5*time.Millisecond + 4*g.engine.store.RTT(g.members[1].key)
+	return end.Add(-min(reserve, end.Sub(g.call.start)/4))
+}
+
+// sitOut waits for the end of the caller's time, so that it gets the error that it would have had.
+func (g *gathering) sitOut(err error) error {
+	var timeUp <-chan time.Time
+	if !g.call.giveUp.IsZero() {
+		timeUp = time.After(time.Until(g.call.giveUp))
+	}
+	select {
+	case <-g.call.ctx.Done():
+		return g.call.ctx.Err()
+	case <-timeUp:
+		return err
+	}
+}
+
+// tryNext keeps the members up to the first that fails, whose error it returns.
+func (g *gathering) tryNext(width int) error {
+	from := len(g.held)
+	width = min(width, len(g.members)-from)
+	holds, failures := make([]*Hold, width), make([]error, width)
+	var trying sync.WaitGroup
+	for i := range width {
+		r := g.request(from + i)
+		r.noWait = true
+		trying.Go(func() { holds[i], failures[i] = r.obtain() })
+	}
+	trying.Wait()
+	first := slices.Index(holds, nil)
+	if first < 0 {
+		g.held = append(g.held, holds...)
+		return nil
+	}
+	g.held = append(g.held, holds[:first]...)
+	g.engine.letGo(slices.DeleteFunc(holds[first:], func(h *Hold) bool { return h == nil }))
+	return failures[first]
+}

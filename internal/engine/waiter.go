@@ -1,0 +1,138 @@
+package engine
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"time"
+
+	"github.com/leash/leash/internal/errs"
+)
+
+type waiterState uint8
+
+const (
+	waiting   waiterState = iota
+	served                // it has its hold, or may pass
+	dismissed             // it has its error
+)
+
+// waiter is one call that cannot have its answer at once. It stands in a line or in a nest, and sleeps.
+// Whoever decides its outcome does so under the lane's mutex, so a grant that races with a timeout goes to exactly one of them.
+type waiter struct {
+	request
+	terms terms
+
+	state waiterState
+	hold  *Hold
+	err   error
+
+	decided   chan struct{} // nil until it sleeps
+	cancelled <-chan struct{}
+
+	inQueue, inSurplus link[waiter]
+	seat               *seat // a Fair waiter's own
+	version            int   // of the depth that shows a nested hold
+}
+
+// queue is where a waiter stands.
+type queue interface {
+	// giveUp dismisses a waiter whose time is up.
+	giveUp(*waiter)
+}
+
+// errTimeUp stands for the context's error, which is users' code to call and so is read outside the mutex.
+var errTimeUp = errors.New("the context has ended")
+
+// sleep is the one waiting loop. It returns when the waiter is served or dismissed.
+// It is called with the lane's mutex held, and releases it.
+func (w *waiter) sleep(l *lane, q queue) {
+	if w.state != waiting {
+		l.unlock()
+		return
+	}
+	w.decided = make(chan struct{})
+	l.unlock()
+	var timeUp <-chan time.Time
+	if !w.giveUp.IsZero() {
+		timer := time.NewTimer(time.Until(w.giveUp))
+		defer timer.Stop()
+		timeUp = timer.C
+	}
+	select {
+	case <-w.decided:
+		return
+	case <-w.cancelled:
+	case <-timeUp:
+	}
+	l.mu.Lock()
+	defer l.unlock()
+	if w.state == waiting {
+		q.giveUp(w)
+	}
+}
+
+func (w *waiter) serve(h *Hold) { w.decide(served, h, nil) }
+
+func (w *waiter) dismiss(err error) { w.decide(dismissed, nil, err) }
+
+func (w *waiter) decide(state waiterState, h *Hold, err error) {
+	if w.state, w.hold, w.err = state, h, err; w.decided != nil {
+		close(w.decided)
+	}
+}
+
+func (w *waiter) outcome() (*Hold, error) {
+	if w.err == errTimeUp { //nolint:errorlint // it is never wrapped
+		return nil, cmp.Or(w.ctx.Err(), context.Canceled)
+	}
+	return w.hold, w.err
+}
+
+func (w *waiter) isCancelled() bool {
+	select {
+	case <-w.cancelled:
+		return true
+	default:
+		return false
+	}
+}
+
+// overdue reports whether the waiter's time is up, though its goroutine may not have run yet.
+func (w *waiter) overdue() bool {
+	return w.isCancelled() || !w.giveUp.IsZero() && time.Until(w.giveUp) <= 0
+}
+
+// compete seeks a grant of its own.
+func (r request) compete() (*Hold, error) {
+	if err := r.ctx.Err(); err != nil {
+		return nil, err
+	}
+	e, key := r.engine, r.lineKey()
+	w := &waiter{request: r, terms: r.options.terms(r.kind, e.config.Lease), cancelled: r.ctx.Done()}
+	l := e.lockLane(r.key)
+	if e.turnsAway(key) {
+		l.unlock()
+		return nil, errs.ErrClosed
+	}
+	ln := l.findLine(key)
+	if ln == nil {
+		ln = l.openLine(key)
+	}
+	ln.admit(w)
+	w.sleep(l, ln)
+	if w.state == dismissed {
+		awaitBriefly(ln.tidied())
+	}
+	return w.outcome()
+}
+
+// awaitBriefly lets a healthy store be tidy before a failed call returns, without waiting for a sick one.
+func awaitBriefly(done <-chan struct{}) {
+	if done != nil {
+		select {
+		case <-done:
+		case <-time.After(100 * time.Millisecond):
+		}
+	}
+}

@@ -1,0 +1,164 @@
+package store
+
+import (
+	"context"
+	"fmt"
+	"slices"
+	"time"
+
+	"github.com/leash/leash/internal/errs"
+	"github.com/leash/leash/internal/keys"
+	"github.com/leash/leash/internal/link"
+	"github.com/leash/leash/internal/wake"
+)
+
+// Waiter is told when to ask again.
+type Waiter = wake.Waiter
+
+// Ask is one attempt.
+type Ask struct {
+	Lease   time.Duration
+	Fencing Fencing
+	// Owners is how many grants could be used: for the owner and its first companions.
+	Owners int
+	// Permits is a semaphore's total, and Exporter the owner whom an importer joins.
+	Permits  int
+	Exporter string
+	// Waiter, unless nil, has a refused owner take a place in the queue. It is woken until Forget.
+	Waiter Waiter
+	// InOrder forbids doing without the queue.
+	InOrder bool
+	// Leaving are places that this client has given up, and that may still stand ahead.
+	Leaving []string
+}
+
+// Verdict is what Redis made of an attempt.
+type Verdict int
+
+// The verdicts.
+const (
+	// Refused means "not yet".
+	Refused Verdict = iota
+	// Granted means that some of the owners hold the lock.
+	Granted
+	// Open means that all may go on with nothing to hold, as past a latch.
+	Open
+)
+
+// Answer is Redis's reply to an attempt.
+type Answer struct {
+	Verdict Verdict
+	// Sent is a moment before the attempt was sent, from which a lease counts.
+	Sent time.Time
+
+	// Owners is how many were granted, and Token is 0 unless they are fenced.
+	Owners int
+	Token  int64
+
+	// RetryIn is when the obstacle expires, and negative if that is unknown.
+	RetryIn time.Duration
+	// First names the first waiter, if that is the obstacle and the form tells.
+	First string
+}
+
+// Acquire makes one attempt. It is safe to repeat with the same lease and at least as many owners.
+func (r *Redis) Acquire(ctx context.Context, deadline time.Time, o *Owner, ask Ask) (Answer, *Failure) {
+	if failure := r.link.Connect(ctx, deadline); failure != nil {
+		return Answer{}, failed(failure)
+	}
+	if ask.Waiter != nil {
+		r.hub.Expect(o.Name, ask.Waiter)
+	}
+	call, sent := r.acquireCall(o, ask), time.Now()
+	reply, failure := r.tryInOrder(ctx, deadline, &o.acquiring, call)
+	if failure != nil {
+		return Answer{}, failed(failure)
+	}
+	answer, reason, err := decodeAnswer(reply, o.Form, ask)
+	switch {
+	case err != nil:
+		return Answer{}, &Failure{Err: err}
+	case answer.Verdict == Granted && reply.Unacknowledged:
+		return Answer{}, &Failure{Err: errs.ErrNotReplicated, MayHaveRun: true}
+	case answer.Verdict == Refused && ask.Waiter != nil:
+		r.subscribe(o, reason)
+	}
+	answer.Sent = sent
+	return answer, nil
+}
+
+func (r *Redis) acquireCall(o *Owner, ask Ask) link.Call {
+	form, place := o.Form, "0"
+	if ask.Waiter != nil {
+		place = r.placeMillis
+	}
+	call := link.Call{Script: form.Acquire, Keys: o.keys, Replicated: form.Renew != nil, Repeatable: true}
+	switch {
+	case ask.Fencing == ClockTokens:
+		call.Keys = append(slices.Clip(o.keys), keys.Fence(r.prefix, o.Key, r.link.Clustered()))
+	case ask.Fencing == RedissonTokens:
+		call.Keys = append(slices.Clip(o.keys), keys.RedissonFence(o.Key, r.link.Clustered()))
+	case form.SideKeysOptional && !ask.InOrder:
+		call.Spare = len(o.keys) - 1
+	}
+	call.Args = append(make([]string, 0, 4), o.Name, millis(ask.Lease), place)
+	if form.Args != nil {
+		call.Args = form.Args(call.Args, o, ask)
+	}
+	return call
+}
+
+func decodeAnswer(reply link.Reply, form *Form, ask Ask) (answer Answer, reason string, err error) {
+	if reply.IsInt64() {
+		token, _ := reply.ToInt64()
+		return Answer{Verdict: Granted, Owners: 1, Token: token}, "", nil
+	}
+	parts, _ := reply.ToArray()
+	if len(parts) < 2 {
+		return Answer{}, "", unexpected(reply)
+	}
+	reason, _ = parts[0].ToString()
+	number, _ := parts[1].AsInt64()
+	switch reason {
+	case "granted":
+		answer = Answer{Verdict: Granted, Owners: int(number)}
+	case "open":
+		answer = Answer{Verdict: Open}
+	case "busy", "listen":
+		answer = Answer{Verdict: Refused, RetryIn: time.Duration(min(number, time.Hour.Milliseconds())) * time.Millisecond}
+		if len(parts) > 2 {
+			answer.First, _ = parts[2].ToString()
+		}
+	case "kind":
+		err = wrongLayout(form.Layout)
+	default:
+		if err = unexpected(reply); form.Objection != nil {
+			err = form.Objection(reason, number, ask)
+		}
+	}
+	return answer, reason, err
+}
+
+// subscribe makes sure that a refused owner hears of the obstacle's end.
+func (r *Redis) subscribe(o *Owner, reason string) {
+	form := o.Form
+	if form.OwnChannel != nil {
+		r.hub.Listen(o.Name, form.OwnChannel(o.Key))
+	} else {
+		r.hub.Start()
+	}
+	if reason == "listen" && form.JavaChannel != nil {
+		r.hub.Listen(o.Name, form.JavaChannel(o.Key))
+	}
+}
+
+// Forget stops waking the owner's Waiter.
+func (r *Redis) Forget(o *Owner) { r.hub.Forget(o.Name) }
+
+func unexpected(reply link.Reply) error {
+	return fmt.Errorf("%w: unexpected reply %s", errs.ErrUnavailable, reply.String())
+}
+
+func wrongLayout(layout string) error {
+	return errs.Invalid("the key holds something other than a %s", layout)
+}

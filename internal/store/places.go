@@ -1,0 +1,42 @@
+package store
+
+import (
+	"context"
+	"slices"
+	"sync"
+	"time"
+
+	"github.com/leash/leash/internal/keys"
+	"github.com/leash/leash/internal/link"
+	"github.com/leash/leash/scripts"
+)
+
+var (
+	stayScript  = scripts.Load("queue/stay")
+	leaveScript = scripts.Load("queue/leave")
+)
+
+// MostJoining is how many places one call of Keep may take. They go in one script, which keeps their order.
+const MostJoining = 5000
+
+// Places are changes to a lock's queue, for waiters that have places of their own and do not ask yet.
+type Places struct {
+	Joining, Staying, Leaving []string
+}
+
+// Keep tries once to make the changes. A place that it fails to take or renew is taken by the next renewal,
+// and one that it fails to give up expires.
+func (r *Redis) Keep(deadline time.Time, key string, places Places) {
+	var calls sync.WaitGroup
+	defer calls.Wait()
+	queue := []string{keys.Queue(key)}
+	send := func(script *scripts.Script, first string, waiters []string, size int) {
+		for chunk := range slices.Chunk(waiters, size) {
+			call := link.Call{Script: script, Keys: queue, Args: append([]string{first}, chunk...)}
+			calls.Go(func() { _, _ = r.link.Try(context.Background(), deadline, call) })
+		}
+	}
+	send(leaveScript, r.wakePrefix, places.Leaving, MostOwners)
+	send(stayScript, r.placeMillis, places.Staying, MostOwners)
+	send(stayScript, r.placeMillis, places.Joining, MostJoining)
+}

@@ -1,0 +1,82 @@
+package store
+
+import (
+	"context"
+	"strconv"
+	"time"
+
+	"github.com/leash/leash/internal/link"
+)
+
+// headStart is what Java's waiters get over leash's. They have no place in the queue, and would lose nearly every race.
+const headStart = 2 * time.Millisecond
+
+// Two of the replies of a release script.
+const (
+	notHeld     = 0
+	heardByJava = 2
+)
+
+// Released is the outcome of a Release.
+type Released struct {
+	// Held is true if the owner held the lock until this call.
+	Held bool
+	// Repeated is true if an attempt that got no answer may have released it already.
+	Repeated bool
+	// Yield, if positive, means that nobody was woken, for the sake of waiters outside the queue.
+	// The client must not ask for that long, and then must call Release again.
+	Yield time.Duration
+}
+
+// Release removes the owner from the lock and from its queue. It keeps trying until the deadline.
+func (r *Redis) Release(deadline time.Time, o *Owner) (released Released, _ *Failure) {
+	if o.Form.Release == nil {
+		return released, nil
+	}
+	ctx, args := context.Background(), []string{o.Name, r.wakePrefix, "", r.link.ShardedFlag()}
+	if o.Form.JavaChannel != nil {
+		args[2] = o.Form.JavaChannel(o.Key)
+	}
+	// The side keys can be spared, as all their entries expire.
+	call := link.Call{Script: o.Form.Release, Keys: o.keys, Spare: len(o.keys) - 1, Args: args, Repeatable: true}
+	if o.acquiring != nil {
+		<-o.acquiring // it closes with its connection at the latest
+		deadline = later(deadline, time.Now().Add(time.Second))
+	}
+	failure := r.link.Retry(ctx, deadline, func() *link.Failure {
+		reply, failure := r.link.Try(ctx, deadline, call)
+		if failure != nil {
+			released.Repeated = released.Repeated || failure.MayHaveRun
+			return failure
+		}
+		outcome, _ := reply.AsInt64()
+		if released.Held = outcome != notHeld; outcome == heardByJava {
+			released.Yield = headStart
+		}
+		return nil
+	})
+	return released, failed(failure)
+}
+
+func later(a, b time.Time) time.Time {
+	if a.After(b) {
+		return a
+	}
+	return b
+}
+
+// Depth counts the holds that share one owner's grant.
+type Depth struct{ Exclusive, Shared int }
+
+// Recount makes Redis show the depth, and reports whether the owner still holds the lock. It keeps trying until the deadline.
+// It sets the count and never adds, so it is safe to repeat.
+func (r *Redis) Recount(ctx context.Context, deadline time.Time, o *Owner, depth Depth) (held bool, _ *Failure) {
+	args := []string{o.Name, strconv.Itoa(depth.Exclusive), strconv.Itoa(depth.Shared)}
+	call := link.Call{Script: o.Form.Recount, Keys: o.keys[:1], Args: args, Repeatable: true}
+	failure := r.link.Retry(ctx, deadline, func() *link.Failure {
+		reply, failure := r.tryInOrder(ctx, deadline, &o.counting, call)
+		held, _ = reply.AsBool()
+		return failure
+	})
+	return held, failed(failure)
+}
