@@ -1,4 +1,4 @@
-// Package demo runs a flash sale, a long job and a takeover, and reports what really happened.
+// Package demo runs a flash sale, a rush, a long job and a takeover, and reports what really happened.
 package demo
 
 import (
@@ -37,7 +37,7 @@ func Run(ctx context.Context, out io.Writer, url, prefix string) (err error) {
 	}
 	d := demo{out: out, url: url, prefix: prefix + "leash-demo:" + uuid.NewString()[:8] + ":"}
 	defer func() { err = errors.Join(err, d.tidy(context.WithoutCancel(ctx), admin)) }()
-	for _, scene := range []func(context.Context) error{d.unguardedSale, d.guardedSale, d.longJob, d.takeover} {
+	for _, scene := range []func(context.Context) error{d.unguardedSale, d.guardedSale, d.rush, d.longJob, d.takeover} {
 		if err := scene(ctx); err != nil {
 			return err
 		}

@@ -17,7 +17,9 @@ func TestDemoKeepsToItsOwnKeys(t *testing.T) {
 	if err := demo.Run(t.Context(), &out, server.URL(), ""); err != nil {
 		t.Fatal(err)
 	}
-	if !regexp.MustCompile(`(?s)oversold by \d+.*sold 100 .*orders \d{14}-\d{5} .*kept its lock.*got in`).MatchString(out.String()) {
+	scenes := `(?s)oversold by \d+.*sold 100 .*orders \d{14}-\d{5} .*` +
+		`rush .*second 1: +\d+ sold.*second 4: +\d+ sold.* [1-9]\d* turned away.*kept its lock.*got in`
+	if !regexp.MustCompile(scenes).MatchString(out.String()) {
 		t.Errorf("the demo printed:\n%s", &out)
 	}
 	if left := server.Keys(); !slices.Equal(left, []string{"stock"}) || server.Text("GET", "stock") != "theirs" {
