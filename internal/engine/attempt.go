@@ -11,6 +11,8 @@ import (
 	"github.com/leash/leash/internal/store"
 )
 
+const mostLateGrants = 5
+
 var errLateGrant = fmt.Errorf("%w: the grant arrived after its own lease had ended", errs.ErrUnavailable)
 
 // seat is an owner that has no grant yet, and what the store may have of it.
@@ -153,7 +155,8 @@ func (ln *line) settle(a attempt, answer store.Answer, failure *store.Failure) {
 }
 
 func (ln *line) noteAnswer(refused bool) {
-	ln.refused, ln.troubleSince, ln.failures, ln.failure = refused, time.Time{}, 0, nil
+	ln.refused, ln.troubleSince, ln.failure = refused, time.Time{}, nil
+	ln.failures, ln.lateGrants = 0, 0
 }
 
 func (ln *line) onFailure(a attempt, failure *store.Failure) (pause time.Duration) {
@@ -184,6 +187,15 @@ func (ln *line) onFailure(a attempt, failure *store.Failure) (pause time.Duratio
 		ln.seat = nil
 	}
 	return 0
+}
+
+// onLateGrant asks again, until it is plain that no answer can come within so short a lease.
+func (ln *line) onLateGrant(a attempt) (pause time.Duration) {
+	failure := &store.Failure{Err: errLateGrant, Passing: true, MayHaveRun: true}
+	if ln.lateGrants++; ln.lateGrants == mostLateGrants {
+		failure.Err, failure.Passing = errs.Invalid("a lease of %v ends before Redis's answer arrives", a.ask.Lease), false
+	}
+	return ln.onFailure(a, failure)
 }
 
 func (ln *line) onRefusal(a attempt, answer store.Answer) (pause time.Duration) {
@@ -230,7 +242,7 @@ func (ln *line) onGrant(a attempt, answer store.Answer) (pause time.Duration) {
 		}
 		h := ln.lane.accept(s.owner.Companion(used), w, answer)
 		if h == nil && used == 0 {
-			return ln.onFailure(a, &store.Failure{Err: errLateGrant, Passing: true, MayHaveRun: true})
+			return ln.onLateGrant(a)
 		} else if h == nil {
 			break
 		}

@@ -110,56 +110,32 @@ func (g *gathering) takeAll(patience time.Duration) error {
 
 func (g *gathering) awaitNext(patience time.Duration) error {
 	r := g.request(len(g.held))
-	limit := g.lastChance()
-	impatient := len(g.held) > 0 && (limit.IsZero() || limit.Sub(r.start) > patience)
-	if impatient {
-		limit = r.start.Add(patience)
-	}
-	if !limit.IsZero() {
-		r.giveUp = earlier(limit, r.giveUp)
-	}
-	if len(g.held) > 0 && !g.call.giveUp.IsZero() && time.Until(g.call.giveUp) <= 0 {
-		return errs.ErrNotAcquired
+	if len(g.held) == 0 {
+		r.lastChance = g.lastChance()
+	} else {
+		r.giveUp = earlier(r.start.Add(patience), r.giveUp)
 	}
 	h, err := r.obtain()
-	switch {
-	case err == nil:
+	if err == nil {
 		g.held = append(g.held, h)
-	case limit.IsZero() || time.Until(limit) > 0 || !errors.Is(err, errs.ErrNotAcquired) && !errors.Is(err, errs.ErrUnavailable):
-	case impatient:
+	} else if r.giveUp != g.call.giveUp && time.Until(r.giveUp) <= 0 && (errors.Is(err, errs.ErrNotAcquired) || errors.Is(err, errs.ErrUnavailable)) {
 		return errImpatient
-	default:
-		return g.sitOut(err)
 	}
 	return err
 }
 
-// lastChance returns when it is too late to win the next member, as the rest could not follow in time. It is zero for never.
-// Under overload the oldest caller is always about to leave, and would take the first member only to give it back.
+// lastChance returns when it gets too late to win the first member, as the rest could not follow in time. It is zero for never.
+// Under overload the oldest caller is always about to leave, and would take that member only to give it back.
 func (g *gathering) lastChance() time.Time {
 	end := g.call.giveUp
 	if deadline, ok := g.call.ctx.Deadline(); ok {
 		end = earlier(deadline, end)
 	}
-	if end.IsZero() || g.call.noWait || len(g.held) > 0 || len(g.members) == 1 {
-		return g.call.giveUp
+	if end.IsZero() || len(g.members) == 1 {
+		return time.Time{}
 	}
-	reserve := 5*time.Millisecond + 4*g.engine.store.RTT(g.members[1].key)
-	return end.Add(-min(reserve, end.Sub(g.call.start)/4))
-}
-
-// sitOut waits for the end of the caller's time, so that it gets the error that it would have had.
-func (g *gathering) sitOut(err error) error {
-	var timeUp <-chan time.Time
-	if !g.call.giveUp.IsZero() {
-		timeUp = time.After(time.Until(g.call.giveUp))
-	}
-	select {
-	case <-g.call.ctx.Done():
-		return g.call.ctx.Err()
-	case <-timeUp:
-		return err
-	}
+	allowed := end.Sub(g.call.start)
+	return end.Add(-min(max(allowed/10, 4*g.engine.store.RTT(g.members[1].key)), allowed/2))
 }
 
 // tryNext keeps the members up to the first that fails, whose error it returns.

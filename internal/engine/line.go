@@ -64,10 +64,10 @@ type line struct {
 	timer *time.Timer
 	askAt time.Time // while resting
 
-	refused      bool      // the store's last answer
-	troubleSince time.Time // when the first attempt after that answer was made
-	failures     int
-	failure      error
+	refused              bool      // the store's last answer
+	troubleSince         time.Time // when the first attempt after that answer was made
+	failures, lateGrants int
+	failure              error
 
 	chores int           // goroutines that work for it
 	tidy   chan struct{} // if not nil, a caller waits for them
@@ -159,11 +159,17 @@ func (ln *line) whyTimeRanOut(w *waiter) error {
 
 // head returns the oldest waiter that has time left, or nil.
 func (ln *line) head() *waiter {
-	for w := range ln.waiters.all() {
-		if !w.overdue() {
+	for w := ln.waiters.first(); w != nil; w = ln.waiters.first() {
+		switch {
+		case w.overdue():
+			ln.dismiss(w, ln.whyTimeRanOut(w))
+		case !w.lastChance.IsZero() && time.Until(w.lastChance) <= 0:
+			w.lastChance = time.Time{}
+			ln.waiters.remove(&w.inQueue)
+			ln.waiters.pushBack(&w.inQueue, w)
+		default:
 			return w
 		}
-		ln.dismiss(w, ln.whyTimeRanOut(w))
 	}
 	return nil
 }

@@ -88,6 +88,8 @@ type request struct {
 	start  time.Time
 	giveUp time.Time // zero for never
 	noWait bool
+	// lastChance, unless zero, is when the call lets younger ones pass, as a grant would be of little use to it.
+	lastChance time.Time
 }
 
 func (t *Target) request(ctx context.Context, kind *Kind, noWait bool) request {
