@@ -5,7 +5,7 @@ import "github.com/leash/leash/internal/errs"
 // Test for these with [errors.Is]: they come wrapped with the operation and the name.
 // A context's own error is passed on as it is.
 var (
-	// ErrNotAcquired means that the lock is held by or promised to another, by Redis's last answer.
+	// ErrNotAcquired means that the lock is held by or promised to another, or that MaxWait ran out while Redis was answering.
 	// It never stands for an outage.
 	ErrNotAcquired = errs.ErrNotAcquired
 

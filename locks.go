@@ -12,10 +12,28 @@ import (
 	"github.com/leash/leash/semaphore"
 )
 
+// Hold is one acquisition of a lock. Unlock it when the work is done, and give the work its context:
+//
+//	hold, err := client.GetLock("stock:bird").Lock(ctx)
+//	if err != nil {
+//		return err
+//	}
+//	defer hold.Unlock()
+//	return reserve(hold.Context())
+//
+// Its methods may be called from any goroutine:
+//
+//   - Context() ends if the lock is lost, with [ErrLost] as its [context.Cause], so the work must stop when it does.
+//     It also carries the hold: locking the same name with it re-enters, where any other context would wait.
+//   - Unlock() frees the lock, which is renewed until then, even if the caller's context has ended.
+//     It returns [ErrLost] if the lock was lost meanwhile.
+//   - Lost() is a channel that closes on a loss, and for no other reason.
+//
+// [mutex.Hold] has the details.
+type Hold = mutex.Hold
+
 // Package mutex defines and documents these types.
 type (
-	// Hold is one acquisition of a lock.
-	Hold = mutex.Hold
 	// Locker is what every kind of lock offers.
 	Locker = mutex.Locker
 	// Status is a snapshot of a lock in Redis.

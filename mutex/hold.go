@@ -28,6 +28,7 @@ type Hold engine.Hold
 // Context returns the context to pass to the guarded work. It ends when the lock is lost, with
 // ErrLost or ErrClosed as its [context.Cause]; on Unlock; and with the context given to Lock.
 // The last of these does not release the lock or stop its renewal, as the work may still be running.
+// Its Err method reads the clock, so it is right at once after a pause.
 func (h *Hold) Context() context.Context { return (*engine.Hold)(h).Context() }
 
 // Lost returns a channel that closes when the lock is lost or its client is closed, and for no other reason.

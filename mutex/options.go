@@ -53,7 +53,7 @@ func RecheckEvery(d time.Duration) LockOption {
 }
 
 // Fair lets callers in by arrival, among all live Fair callers in all processes. Each then has a place
-// of its own in Redis, which costs a command a second. Without it, processes take turns. It fits GetLock.
+// of its own in Redis. Without it, processes take turns. It fits GetLock.
 func Fair() LockOption {
 	return func(o *engine.Options) { o.Fair = true }
 }
