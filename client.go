@@ -65,7 +65,7 @@ func New(conn rueidis.ClientOption, opts ...Option) (*Client, error) {
 		store: redis,
 		locks: engine.New(engine.Config{
 			Store: redis, Prefix: s.prefix, OwnerStem: keys.OwnerPrefix(id, s.label),
-			Lease: s.lease, Heartbeat: s.heartbeat, Outage: s.outage, Log: s.log, Observer: s.observer,
+			Lease: s.lease, Heartbeat: s.heartbeat, Outage: s.outage, LocalReentry: s.localReentry, Log: s.log, Observer: s.observer,
 		}),
 		sequences: sequence.NewPool(sequence.Config{Link: l, Prefix: s.prefix, Log: s.log, Observer: s.observer}),
 	}, nil

@@ -22,15 +22,16 @@ const (
 type Option func(*settings) error
 
 type settings struct {
-	lease       time.Duration
-	outage      time.Duration
-	heartbeat   time.Duration
-	prefix      string
-	label       string
-	log         *zap.Logger
-	replicas    int
-	replicaWait time.Duration
-	observer    event.Observer
+	lease        time.Duration
+	outage       time.Duration
+	heartbeat    time.Duration
+	prefix       string
+	label        string
+	log          *zap.Logger
+	replicas     int
+	replicaWait  time.Duration
+	observer     event.Observer
+	localReentry bool
 }
 
 func newSettings(opts []Option) (*settings, error) {
@@ -124,6 +125,15 @@ func WithReplicaAck(n int, d time.Duration) Option {
 		if s.replicas, s.replicaWait = n, min(d, engine.LongestLease); n < 0 || n > 0 && d < time.Millisecond {
 			return errs.Invalid("WithReplicaAck(%d, %v) needs a count of 0 or more and at least a millisecond", n, d)
 		}
+		return nil
+	}
+}
+
+// WithLocalReentry makes a nested Lock or Unlock do no I/O, where each would take a round trip. Redis then shows
+// the depth within 100 ms, and never less than 1. A nested Lock no longer notices at once that the lock was forced.
+func WithLocalReentry() Option {
+	return func(s *settings) error {
+		s.localReentry = true
 		return nil
 	}
 }

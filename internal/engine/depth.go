@@ -19,6 +19,7 @@ type tally struct {
 	shown        store.Depth // zero while a write is on its way, or if its outcome is unknown
 	shownVersion int
 	writing      chan struct{} // full while the depth is written, so that writes cannot cross
+	showing      *time.Timer   // with LocalReentry, set while a write is due
 }
 
 func (t *tally) start() {
@@ -37,6 +38,37 @@ func (t *tally) count(h *Hold, n int) {
 func (g *grant) showsOneHold() bool {
 	n := g.nesting
 	return n == nil || n.shown == store.Depth{Exclusive: 1} && n.depth == n.shown
+}
+
+// showAfter is how long LocalReentry lets changes of the depth gather.
+const showAfter = 25 * time.Millisecond
+
+// showSoon follows each change of the depth. With LocalReentry it has the change written in the background.
+func (g *grant) showSoon() {
+	n := g.nesting
+	switch {
+	case g.holds.len == 0:
+		n.cancelShowing()
+	case g.engine.config.LocalReentry && n.showing == nil:
+		n.showing = time.AfterFunc(showAfter, func() {
+			g.lane.mu.Lock()
+			defer g.lane.unlock()
+			version := n.version
+			if n.showing = nil; g.nesting == n {
+				g.showInBackground(version)
+			}
+		})
+	}
+}
+
+func (t *tally) cancelShowing() {
+	if t.showing != nil {
+		t.showing.Stop()
+	}
+}
+
+func (g *grant) showInBackground(version int) {
+	g.engine.tasks.start(func() { g.showDepth(context.Background(), time.Now().Add(cleanUpFor), version) })
 }
 
 // showReentry has the store confirm a nested hold, and undoes the hold if it does not.
@@ -63,7 +95,7 @@ func (g *grant) showUnlock(version int) error {
 		return nil
 	}
 	if failure.Passing {
-		g.engine.tasks.start(func() { g.showDepth(context.Background(), time.Now().Add(cleanUpFor), version) })
+		g.showInBackground(version)
 	}
 	return failure.Err
 }

@@ -48,9 +48,11 @@ type Config struct {
 	Lease     time.Duration
 	Heartbeat time.Duration
 	// Outage is how long a call keeps trying while the Store cannot serve it.
-	Outage   time.Duration
-	Log      *zap.Logger
-	Observer event.Observer
+	Outage time.Duration
+	// LocalReentry has nested calls return before the store shows them.
+	LocalReentry bool
+	Log          *zap.Logger
+	Observer     event.Observer
 }
 
 // Engine serves the locks of one client.

@@ -1,6 +1,7 @@
 package engine
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"time"
@@ -63,13 +64,13 @@ func (r request) reenter(through *Hold) (*Hold, error) {
 	w.sleep(g.lane, q)
 
 	h, err := w.outcome()
-	if err == nil {
-		err = g.showReentry(w)
-	} else if loss := through.loss(); loss != nil {
-		err = loss // rather than the error of the context that it has ended
-	}
 	if err != nil {
-		return nil, err
+		return nil, cmp.Or(through.loss(), err) // a loss, rather than the error of the context that it has ended
+	}
+	if !r.engine.config.LocalReentry {
+		if err := g.showReentry(w); err != nil {
+			return nil, err
+		}
 	}
 	return h, nil
 }
@@ -142,6 +143,7 @@ func (g *grant) admit(w *waiter, through *Hold) {
 	}
 	g.nesting.add(h, through)
 	w.version = g.nesting.version
+	g.showSoon()
 	w.serve(h)
 }
 
@@ -153,14 +155,17 @@ func (g *grant) unnest(h *Hold) int {
 	}
 	n.exclusive.remove(&h.nested.inExclusive)
 	n.count(h, -1)
+	g.showSoon()
 	g.admitNested()
 	return n.version
 }
 
 // forgetNesting starts afresh for the next turn. Those who wait to come through the last hold have lost their right.
 func (g *grant) forgetNesting() {
-	g.admitNested()
-	g.nesting = nil
+	if g.admitNested(); g.nesting != nil {
+		g.nesting.cancelShowing()
+		g.nesting = nil
+	}
 }
 
 // admitNested runs after a hold has ended. It serves those who now have room, and dismisses those whose right has ended.

@@ -10,8 +10,10 @@ import (
 )
 
 const (
-	// turn is how long after the store confirmed a grant it may pass from one local caller to the next.
-	turn = 2 * time.Millisecond
+	// A turn is how long after the store confirmed a grant it may pass from one local caller to the next.
+	// It lasts so many round trips, as each change of client costs about one.
+	turnTrips                 = 16
+	shortestTurn, longestTurn = 2 * time.Millisecond, 50 * time.Millisecond
 	// cleanUpFor bounds how long a release is repeated in the background. What it misses expires.
 	cleanUpFor = 30 * time.Second
 )
@@ -43,7 +45,7 @@ func (g *grant) detach(h *Hold) func() error {
 		return nothingToTell
 	case last:
 		return g.release
-	case g.nesting == nil:
+	case g.nesting == nil, g.engine.config.LocalReentry:
 		return nothingToTell
 	}
 	return func() error { return g.showUnlock(version) }
@@ -53,7 +55,7 @@ func (g *grant) detach(h *Hold) func() error {
 func (g *grant) passTurn() {
 	ln := g.lane.findLine(lineKey{kind: g.kind, order: byClient})
 	if ln == nil || ln.state != resting || !g.kind.Sole || g.options.Fair || !g.terms.plain() ||
-		g.owner.Load().Form != g.kind.Form || !g.showsOneHold() || time.Since(g.confirmed) > turn {
+		g.owner.Load().Form != g.kind.Form || !g.showsOneHold() || g.turnIsOver() {
 		return
 	}
 	if w := ln.head(); w != nil && w.terms == g.terms {
@@ -64,6 +66,11 @@ func (g *grant) passTurn() {
 		}
 	}
 	ln.endIfEmpty()
+}
+
+func (g *grant) turnIsOver() bool {
+	age := time.Since(g.confirmed)
+	return age > shortestTurn && age > min(turnTrips*g.engine.store.RTT(g.key), longestTurn)
 }
 
 // release frees the lock after the last Unlock.
