@@ -69,47 +69,77 @@ var goodURLs = map[string]string{
 	"unix://:secret@/run/redis.sock?db=2":    "/run/redis.sock password=secret db=2",
 	"redis://:p@a:1,b:2/1?master_set=m&sentinel_username=u&sentinel_password=s%26": "a:1,b:2 password=p db=1 " +
 		"set=m sentinelUser=u sentinelPassword=s&",
+
+	// go-redis reads these otherwise, but leash had them first.
+	"redis://cache?db=1&db=2":       "cache:6379 db=1",
+	"redis://cache?dial_timeout=0s": "cache:6379",
+
+	// What only go-redis's grammar allows. The bench module compares these with its parsers.
+	"redis://host/1?dial_timeout=3&read_timeout=6s&pool_size=50": "host:6379 db=1 dial=3s",
+	"redis://s1:26379?master_name=m&password=p":                  "s1:26379 password=p set=m",
+	"redis://su:sp@a:1,b:2/1?master_name=m&username=u&password=p": "a:1,b:2 user=u password=p db=1 " +
+		"set=m sentinelUser=su sentinelPassword=sp",
+	"redis://":                                       "localhost:6379",
+	"redis://:secret@/2":                             "localhost:6379 password=secret db=2",
+	"redis://cache/2/#main":                          "cache:6379 db=2",
+	"redis://app@cache":                              "cache:6379",
+	"redis://app@cache?auth_empty_password=1":        "cache:6379 user=app",
+	"redis://cache?db=1&db=2&max_retries=-1":         "cache:6379 db=2",
+	"redis://cache?dial_timeout=0&write_timeout=-1s": "cache:6379 dial=876000h0m0s write=876000h0m0s",
+	"rediss://cache?skip_verify=&pool_size=":         "cache:6379 tls=true sentinelTLS=true",
+	"unix://localhost/run/redis.sock?pool_size=5":    "/run/redis.sock",
+	"a:1,b:2?master_set=m&dial_timeout=3":            "a:1,b:2 dial=3s set=m",
 }
 
 // badURLs maps a URL to a part of its error. No error may show "hunter".
 var badURLs = map[string]string{
-	"":                                       "names no host",
-	"redis://":                               "names no host",
-	"redis://:hunter@":                       "names no host",
-	"a:1,":                                   "names no host",
-	"http://cache":                           "scheme must be",
-	"redis+sentinel://:hunter@cache":         "master_set=NAME",
-	"redis:/cache":                           "redis://",
-	"redis://cache:port":                     "host:port",
-	"redis://cache:0":                        "bad port",
-	"redis://a:1,b:65536":                    "bad port",
-	"redis://cache/two":                      "database number",
-	"redis://cache/-1":                       "database number",
-	"redis://cache/1/2":                      "database number",
-	"redis://a:1,redis://b:2":                "host:port[,host:port]",
-	"redis://a:1;b:2":                        "host:port[,host:port]",
-	"a:1,b:2 c:3":                            "host:port[,host:port]",
-	"redis://cache?addr=a:1,b:2":             "host:port[,host:port]",
-	"cache:6380,password=hunter,ssl=True":    "host:port[,host:port]",
-	"redis://a:1?addr=app:hunter@b:2":        "host:port[,host:port]",
-	"redis://app:hunter":                     "host:port",
-	"redis://:hunter/2@cache":                "percent-encoded",
-	"redis://:12/hunter@cache":               "percent-encoded",
-	"redis://:hunter#2@cache":                "percent-encoded",
-	"redis://:hunter%zz@cache":               "percent-encoded",
-	"redis://:12?hunter@cache":               "not shown",
-	"redis://hunter@cache":                   "password",
-	"cache?sentinel_password=a&hunter":       "not shown",
-	"cache?sentinel_password=a&hunter=2":     "not shown",
-	"cache?password=hunter":                  `unknown URL parameter "password"`,
-	"cache?masterSet=m":                      "master_set",
-	"cache?master_set=":                      "master_set=mymaster",
-	"cache?sentinel_password=hunter":         "master_set",
-	"cache?dial_timeout=5":                   "dial_timeout=5s",
-	"cache?protocol=4":                       "protocol=2",
-	"cache?db=1;protocol=2":                  "malformed",
-	"unix://redis.sock":                      "unix:///path",
-	"unix:///run/redis.sock?addr=cache:6379": "one socket",
+	"":                                             "names no host",
+	"a:1,":                                         "names no host",
+	"http://cache":                                 "scheme must be",
+	"redis+sentinel://:hunter@cache":               "master_set=NAME",
+	"redis:/cache":                                 "redis://",
+	"redis://cache:port":                           "host:port",
+	"redis://cache:0":                              "bad port",
+	"redis://a:1,b:65536":                          "bad port",
+	"redis://cache/two":                            "database number",
+	"redis://cache/-1":                             "database number",
+	"redis://cache/1/2":                            "database number",
+	"redis://a:1,redis://b:2":                      "host:port[,host:port]",
+	"redis://a:1;b:2":                              "host:port[,host:port]",
+	"a:1,b:2 c:3":                                  "host:port[,host:port]",
+	"redis://cache?addr=a:1,b:2":                   "host:port[,host:port]",
+	"cache:6380,password=hunter,ssl=True":          "host:port[,host:port]",
+	"redis://a:1?addr=app:hunter@b:2":              "host:port[,host:port]",
+	"redis://app:hunter":                           "host:port",
+	"redis://:hunter/2@cache":                      "percent-encoded",
+	"redis://:12/hunter@cache":                     "percent-encoded",
+	"redis://:hunter#2@cache":                      "percent-encoded",
+	"redis://:hunter%zz@cache":                     "percent-encoded",
+	"redis://:12?hunter@cache":                     "not shown",
+	"cache?sentinel_password=a&hunter":             "not shown",
+	"cache?sentinel_password=a&hunter=2":           "not shown",
+	"cache?masterSet=m":                            "master_set",
+	"cache?master_set=":                            "master_set=mymaster",
+	"cache?sentinel_password=hunter":               "master_set",
+	"cache?protocol=4":                             "protocol=2",
+	"cache?db=1;protocol=2":                        "malformed",
+	"unix://redis.sock":                            "unix:///path",
+	"unix:///run/redis.sock?addr=cache:6379":       "one socket",
+	"/2":                                           "names no host",
+	"redis://:12#hunter@cache":                     "percent-encoded",
+	"unix://:12/hunter@/run/redis.sock":            "percent-encoded",
+	"cache?password=hunter":                        "master_name",
+	"cache?master_name=&password=hunter":           "master_name",
+	"cache?master_name=m&password=a&hunter":        "not shown",
+	"cache?master_name=m&password=a;hunter":        "& + ;",
+	"cache?master_name=m&master_set=m":             "not both",
+	"cache?master_name=m&sentinel_password=hunter": "not both",
+	"cache?pool_sise=5":                            `unknown URL parameter "pool_sise"`,
+	"cache?pool_size=many":                         "pool_size=10",
+	"cache?pool_size=5&dial_timeout=1.2.3s":        "timeout",
+	"cache?read_timeout=6sec":                      "read_timeout=5s",
+	"cache?dial_timeout=99999999999":               "dial_timeout=5s",
+	"cache?read_only=yes":                          "read_only=true",
 }
 
 func TestParseURL(t *testing.T) {
@@ -131,10 +161,14 @@ func TestParseURLShowsTheRightForm(t *testing.T) {
 
 func TestParseURLChoosesTheCertificatesName(t *testing.T) {
 	for text, want := range map[string]string{
-		"rediss://cache:6380":         "cache",
-		"rediss://10.0.0.1":           "", // each node's own address
-		"rediss://a,b":                "",
-		"rediss://cache?master_set=m": "",
+		"rediss://cache:6380":                      "cache",
+		"rediss://10.0.0.1":                        "", // each node's own address
+		"rediss://a,b":                             "",
+		"rediss://cache?master_set=m":              "",
+		"rediss://a,b?pool_size=5":                 "",
+		"rediss://cache?master_set=m&pool_size=5":  "",
+		"rediss://cache?master_name=m":             "cache",
+		"rediss://cache?tls_verify_node_host=true": "",
 	} {
 		options, err := ParseURL(text)
 		if err != nil {
@@ -142,6 +176,29 @@ func TestParseURLChoosesTheCertificatesName(t *testing.T) {
 		}
 		if got := options.TLSConfig.ServerName; got != want {
 			t.Errorf("%q: got %q, want %q", text, got, want)
+		}
+	}
+}
+
+// A character survives as it stands unless the advice names it, and then it survives encoded.
+func TestPasswordAdviceIsComplete(t *testing.T) {
+	_, listed, _ := strings.Cut(strings.TrimSuffix(urlForm, "percent-encoded"), "characters and")
+	for form, advice := range map[string]string{
+		"redis://app:%s@cache":                    listed,
+		"redis://cache?master_name=m&password=%s": listed + strings.TrimSuffix(strings.TrimPrefix(queryForm, urlForm+", and in a parameter"), "as well"),
+	} {
+		for char := range rune(0x180) {
+			password := "hunter" + string(char) + "x"
+			written := password
+			if char < ' ' || char > '~' || strings.ContainsRune(advice, char) {
+				written = "hunter" + strings.ReplaceAll(url.QueryEscape(string(char)), "+", "%20") + "x"
+			}
+			if options, err := ParseURL(fmt.Sprintf(form, written)); err != nil || options.Password != password {
+				t.Errorf("%s with %q: got %q and error %v", form, written, describe(options), err)
+			}
+			if _, err := ParseURL(fmt.Sprintf(form, password)); err != nil && strings.Contains(err.Error(), "hunter") {
+				t.Errorf("%s with %q: the password is shown: %v", form, password, err)
+			}
 		}
 	}
 }
