@@ -2,6 +2,7 @@ package leash
 
 import (
 	"fmt"
+	"log/slog"
 	"os"
 	"time"
 
@@ -11,6 +12,7 @@ import (
 	"github.com/leash/leash/internal/engine"
 	"github.com/leash/leash/internal/errs"
 	"github.com/leash/leash/internal/event"
+	"github.com/leash/leash/internal/slogcore"
 )
 
 const (
@@ -115,6 +117,15 @@ func WithLogger(log *zap.Logger) Option {
 		}
 		return nil
 	}
+}
+
+// WithLogHandler is WithLogger for log/slog, and the last of the two wins. The handler's level
+// decides what is logged. Nil discards.
+func WithLogHandler(handler slog.Handler) Option {
+	if handler == nil {
+		return WithLogger(nil)
+	}
+	return WithLogger(zap.New(slogcore.New(handler)))
 }
 
 // WithReplicaAck counts a grant, a renewal, an importer's join or a block of IDs only once n replicas
