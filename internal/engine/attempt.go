@@ -31,6 +31,7 @@ type attempt struct {
 	ask   store.Ask
 	head  *waiter // for whom it was made
 	began time.Time
+	round int // the roster's first call that had not returned by then
 }
 
 func (ln *line) newSeat(w *waiter) *seat {
@@ -48,9 +49,10 @@ func (ln *line) vacate(s *seat) {
 	}
 	e := ln.lane.engine
 	e.store.Forget(s.owner)
-	if s.mayHold == 0 && s.placed && ln.roster != nil {
+	if s.placed && ln.roster != nil { // a release could overtake the roster's call that places it
 		ln.roster.leaving = append(ln.roster.leaving, s.owner.Name)
-	} else if s.mayHold > 0 || s.placed {
+	}
+	if s.mayHold > 0 || s.placed && ln.roster == nil {
 		ln.giveBack(s.owner, 0, max(s.mayHold, 1))
 	}
 }
@@ -97,7 +99,7 @@ func (ln *line) begin(head *waiter) attempt {
 		a.ask.Waiter = ln
 	}
 	if ln.roster != nil {
-		a.ask.Leaving = ln.roster.stillAhead()
+		a.ask.Leaving, a.round = ln.roster.stillAhead(), ln.roster.openRound()
 	}
 	if ln.state = asking; ln.troubleSince.IsZero() {
 		ln.troubleSince = a.began
@@ -253,7 +255,7 @@ func (ln *line) onGrant(a attempt, answer store.Answer) (pause time.Duration) {
 	ln.noteAnswer(false)
 	ln.giveBack(s.owner, used, max(answer.Owners, s.mayHold))
 	ln.lane.engine.store.Forget(s.owner)
-	s.placed, s.mayHold, ln.seat = ln.roster != nil && ln.roster.mayStillPlace(s), 0, nil
+	s.placed, s.mayHold, ln.seat = ln.roster != nil && s.round >= a.round, 0, nil // a call of the roster may have run after the attempt
 	if ln.roster != nil && a.head.state == waiting {
 		ln.dismiss(a.head, ln.whyTimeRanOut(a.head)) // it was overdue, and its seat is spent
 	}

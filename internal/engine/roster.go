@@ -54,8 +54,13 @@ func (r *roster) settle(a attempt) {
 	}
 }
 
-// mayStillPlace reports whether a call on its way could put the seat back in the queue.
-func (r *roster) mayStillPlace(s *seat) bool { return r.state == calling && s.round == r.round }
+// openRound returns the first of its calls that has not returned.
+func (r *roster) openRound() int {
+	if r.state == calling {
+		return r.round
+	}
+	return r.round + 1
+}
 
 // stillAhead returns places that were given up, for an attempt to remove before it looks who is first.
 func (r *roster) stillAhead() []string {
