@@ -59,7 +59,9 @@ func New(conn rueidis.ClientOption, opts ...Option) (*Client, error) {
 	})
 	s.observer = s.observer.Guarded(s.log)
 	id := uuid.NewString()
-	redis := store.New(store.Config{Link: l, Prefix: s.prefix, ClientID: id, Place: s.heartbeat * 5 / 2, Log: s.log})
+	redis := store.New(store.Config{
+		Link: l, Prefix: s.prefix, ClientID: id, Place: s.heartbeat * 5 / 2, WithoutJava: s.withoutJava, Log: s.log,
+	})
 	return &Client{
 		link:  l,
 		store: redis,

@@ -34,6 +34,7 @@ type settings struct {
 	replicaWait  time.Duration
 	observer     event.Observer
 	localReentry bool
+	withoutJava  bool
 }
 
 func newSettings(opts []Option) (*settings, error) {
@@ -126,6 +127,16 @@ func WithLogHandler(handler slog.Handler) Option {
 		return WithLogger(nil)
 	}
 	return WithLogger(zap.New(slogcore.New(handler)))
+}
+
+// WithoutRedisson says that this client shares no lock or latch with Java. It then neither publishes nor listens on
+// Redisson's channels, and keeps no hold keys for its readers. It can share with other leash clients as before.
+// A read-write lock must not be shared with Java then, whose read unlock would free it under this client's readers.
+func WithoutRedisson() Option {
+	return func(s *settings) error {
+		s.withoutJava = true
+		return nil
+	}
 }
 
 // WithReplicaAck counts a grant, a renewal, an importer's join or a block of IDs only once n replicas

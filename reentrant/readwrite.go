@@ -30,6 +30,7 @@ var readKind = &engine.Kind{
 		RenewsLeases: true,
 		Args:         store.CompanyArgs,
 		JavaChannel:  keys.ReadWriteChannel,
+		HoldKeys:     true,
 	},
 }
 

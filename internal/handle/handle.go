@@ -31,6 +31,11 @@ func (h *Handle) Target() *engine.Target { return &h.target }
 // Link is for a kind's own steps, which do neither.
 func (h *Handle) Link() *link.Link { return h.redis.Link() }
 
+// JavaChannel returns where the kind's own steps tell Java, or "" if they must not.
+func (h *Handle) JavaChannel(kind *engine.Kind) string {
+	return h.redis.JavaChannel(kind.Form.JavaChannel, h.target.Key())
+}
+
 // Status returns the state, and refuses a key that is not of the kind's layout.
 func (h *Handle) Status(ctx context.Context, kind *engine.Kind) (s store.State, err error) {
 	t := &h.target
@@ -44,7 +49,7 @@ func (h *Handle) Status(ctx context.Context, kind *engine.Kind) (s store.State, 
 func (h *Handle) ForceUnlock(ctx context.Context, kind *engine.Kind) (freed bool, err error) {
 	t, sent := &h.target, time.Now()
 	if err = t.Check(kind); err == nil {
-		freed, err = h.redis.Force(ctx, t.Key(), kind.Form.Layout)
+		freed, err = h.redis.Force(ctx, t.Key(), kind.Form)
 	}
 	if freed {
 		t.NoteFreed(sent)

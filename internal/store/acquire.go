@@ -105,6 +105,7 @@ func (r *Redis) acquireCall(o *Owner, ask Ask) link.Call {
 	if form.Args != nil {
 		call.Args = form.Args(call.Args, o, ask)
 	}
+	call.Args = r.withHoldKeys(call.Args, form)
 	return call
 }
 
@@ -147,7 +148,7 @@ func (r *Redis) subscribe(o *Owner, reason string) {
 	} else {
 		r.hub.Start()
 	}
-	if reason == "listen" && form.JavaChannel != nil {
+	if reason == "listen" && form.JavaChannel != nil && !r.withoutJava {
 		r.hub.Listen(o.Name, form.JavaChannel(o.Key))
 	}
 }

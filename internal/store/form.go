@@ -29,6 +29,8 @@ type Form struct {
 	OwnerSuffix string
 	// JavaChannel names where Redisson announces a release, if it shares this form.
 	JavaChannel func(key string) string
+	// HoldKeys is true if Java knows a live holder by keys of its own. Acquire, Renew and Recount are told last whether to keep them.
+	HoldKeys bool
 	// OwnChannel names where leash does so, if it does not call the waiters by name.
 	OwnChannel func(key string) string
 }

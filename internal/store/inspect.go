@@ -64,8 +64,8 @@ func (r *Redis) Status(ctx context.Context, key, layout string) (State, error) {
 }
 
 // Force deletes a key of the layout, whoever holds it.
-func (r *Redis) Force(ctx context.Context, key, layout string) (bool, error) {
-	return Force(ctx, r.link, r.prefix, key, State{Layout: layout})
+func (r *Redis) Force(ctx context.Context, key string, form *Form) (bool, error) {
+	return force(ctx, r.link, r.prefix, key, r.JavaChannel(form.JavaChannel, key), State{Layout: form.Layout})
 }
 
 // Inspect returns the state of any key.
@@ -94,9 +94,6 @@ func Inspect(ctx context.Context, l *link.Link, key string) (State, error) {
 
 // Force deletes a key of the expected layout. If holders are given, it does so only while there are no others.
 func Force(ctx context.Context, l *link.Link, prefix, key string, expected State) (bool, error) {
-	if err := l.Ready(ctx); err != nil {
-		return false, err
-	}
 	channel := ""
 	switch expected.Layout {
 	case LayoutLock:
@@ -104,7 +101,14 @@ func Force(ctx context.Context, l *link.Link, prefix, key string, expected State
 	case LayoutReadWrite:
 		channel = keys.ReadWriteChannel(key)
 	}
-	args := []string{expected.Layout, keys.WakePrefix(prefix), channel, l.ShardedFlag()}
+	return force(ctx, l, prefix, key, channel, expected)
+}
+
+func force(ctx context.Context, l *link.Link, prefix, key, javaChannel string, expected State) (bool, error) {
+	if err := l.Ready(ctx); err != nil {
+		return false, err
+	}
+	args := []string{expected.Layout, keys.WakePrefix(prefix), javaChannel, l.ShardedFlag()}
 	for _, h := range expected.Holders {
 		args = append(args, h.Owner)
 	}

@@ -33,10 +33,7 @@ func (r *Redis) Release(deadline time.Time, o *Owner) (released Released, _ *Fai
 	if o.Form.Release == nil {
 		return released, nil
 	}
-	ctx, args := context.Background(), []string{o.Name, r.wakePrefix, "", r.link.ShardedFlag()}
-	if o.Form.JavaChannel != nil {
-		args[2] = o.Form.JavaChannel(o.Key)
-	}
+	ctx, args := context.Background(), []string{o.Name, r.wakePrefix, r.JavaChannel(o.Form.JavaChannel, o.Key), r.link.ShardedFlag()}
 	// The side keys can be spared, as all their entries expire.
 	call := link.Call{Script: o.Form.Release, Keys: o.keys, Spare: len(o.keys) - 1, Args: args, Repeatable: true}
 	if o.acquiring != nil {
@@ -71,7 +68,7 @@ type Depth struct{ Exclusive, Shared int }
 // Recount makes Redis show the depth, and reports whether the owner still holds the lock. It keeps trying until the deadline.
 // It sets the count and never adds, so it is safe to repeat.
 func (r *Redis) Recount(ctx context.Context, deadline time.Time, o *Owner, depth Depth) (held bool, _ *Failure) {
-	args := []string{o.Name, strconv.Itoa(depth.Exclusive), strconv.Itoa(depth.Shared)}
+	args := r.withHoldKeys([]string{o.Name, strconv.Itoa(depth.Exclusive), strconv.Itoa(depth.Shared)}, o.Form)
 	call := link.Call{Script: o.Form.Recount, Keys: o.keys[:1], Args: args, Repeatable: true}
 	failure := r.link.Retry(ctx, deadline, func() *link.Failure {
 		reply, failure := r.tryInOrder(ctx, deadline, &o.counting, call)

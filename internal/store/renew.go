@@ -77,6 +77,7 @@ func (r *Redis) renewTogether(deadline time.Time, renewals []Renewal, which []in
 		}
 		call.Args = append(call.Args, o.Name, millis(renewals[i].Lease))
 	}
+	call.Args = r.withHoldKeys(call.Args, renewals[which[0]].Owner.Form)
 	outcome := Renewed{Sent: time.Now(), Which: which, Gone: make([]bool, len(which))}
 	reply, failure := r.link.Try(context.Background(), deadline, call)
 	held, _ := reply.AsIntSlice()

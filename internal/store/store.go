@@ -23,7 +23,9 @@ type Config struct {
 	ClientID string
 	// Place is how long a place in a queue lasts unless it is renewed.
 	Place time.Duration
-	Log   *zap.Logger
+	// WithoutJava leaves Redisson's channels and hold keys alone.
+	WithoutJava bool
+	Log         *zap.Logger
 }
 
 // Redis is one client's store.
@@ -33,11 +35,15 @@ type Redis struct {
 	prefix      string
 	wakePrefix  string
 	placeMillis string
+	withoutJava bool
 }
 
 // New does no I/O.
 func New(config Config) *Redis {
-	r := &Redis{link: config.Link, prefix: config.Prefix, wakePrefix: keys.WakePrefix(config.Prefix), placeMillis: millis(config.Place)}
+	r := &Redis{
+		link: config.Link, prefix: config.Prefix, wakePrefix: keys.WakePrefix(config.Prefix),
+		placeMillis: millis(config.Place), withoutJava: config.WithoutJava,
+	}
 	r.hub = wake.NewHub(r.link, config.Log, r.wakePrefix+config.ClientID)
 	return r
 }

@@ -1,6 +1,6 @@
 -- Removes an importer or an exporter from a lock, or else from its queue. It sweeps dead holders, and wakes whoever is next.
 -- KEYS: lock, [queue of the importers of this depth (1 for the first exporter), holders' deadlines, the lock's queue]
--- ARGV: owner, prefix of the wake channels, Java's channel, "sharded" or ""
+-- ARGV: owner, prefix of the wake channels, Java's channel or "", "sharded" or ""
 -- Reply: 1 if the owner held the lock, else 0
 -- Safe to run twice, and when memory is full.
 local lock = KEYS[1]

@@ -1,3 +1,5 @@
+--include score
+
 local function depthOf(owner)
   return tonumber(string.match(owner, '#%d+%.(%d+)$') or 0)
 end
@@ -8,8 +10,7 @@ end
 local function sweepHolders(lock, leases, now)
   local living = {}
   for _, owner in ipairs(redis.pcall('hkeys', lock) or {}) do
-    local deadline = redis.pcall('zscore', leases, owner)
-    deadline = type(deadline) == 'string' and tonumber(deadline) or depthOf(owner) > 0 and 0
+    local deadline = scoreOf(leases, owner) or depthOf(owner) > 0 and 0
     if deadline and deadline <= now then
       redis.call('hdel', lock, owner)
     elseif deadline then

@@ -6,8 +6,10 @@
 local lock, queue, owner, place = KEYS[1], KEYS[2], ARGV[1], ARGV[3]
 
 local repeated = false
-if redis.call('exists', lock, queue or lock) > 0 then
-  local ttl = redis.call('pttl', lock)
+local present = redis.call('exists', lock, queue or lock)
+if present > 0 then
+  --include ttl
+  local ttl = present == 2 and redis.call('pttl', lock) or ttlOf(lock)
   repeated = ttl ~= -2 and redis.call('hexists', lock, owner) == 1
   if not repeated then
     --include queue

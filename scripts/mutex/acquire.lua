@@ -6,7 +6,8 @@
 local mutex, queue, owner, place = KEYS[1], KEYS[2], ARGV[1], ARGV[3]
 
 if redis.call('exists', mutex, queue or mutex) > 0 and redis.call('get', mutex) ~= owner then
-  local ttl = redis.call('pttl', mutex)
+  --include ttl
+  local ttl = ttlOf(mutex)
   if ttl == -1 then return {'kind', -1} end
   --include queue
   if ttl ~= -2 then return refuse(queue, owner, place, 'busy', ttl) end

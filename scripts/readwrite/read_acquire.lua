@@ -1,14 +1,16 @@
 -- Adds one or more readers, unless a writer holds the lock or waits ahead of the first.
 -- KEYS: lock, queue, readers' deadlines
--- ARGV: first owner, lease in ms, ms that a place in the queue lasts or 0, how many owners, stem and first serial of the others
+-- ARGV: first owner, lease in ms, ms that a place in the queue lasts or 0, how many owners, stem and first serial of the others,
+--       "hold keys" or ""
 -- Reply: {"granted", how many}; else {"busy" | "listen" | "kind", ms until the obstacle expires or -1}
 -- Safe to run twice: the first owner finds its own field.
 local lock, queue, leases = KEYS[1], KEYS[2], KEYS[3]
 local owner, lease, place, wanted = ARGV[1], ARGV[2], ARGV[3], tonumber(ARGV[4])
 --include queue
+--include ttl
 
-local mode, ttl = redis.call('hget', lock, 'mode'), redis.call('pttl', lock)
-if ttl ~= -2 and mode ~= 'read' then
+local ttl = redis.call('hget', lock, 'mode') ~= 'read' and ttlOf(lock)
+if ttl and ttl ~= -2 then
   --include owners
   local reason = obstacle(lock, ttl)
   return reason == 'kind' and {reason, -1} or refuse(queue, owner, place, reason, ttl)
@@ -29,7 +31,7 @@ for i = 1, wanted do
   local reader = ownerAt(i, owner, ARGV[5], ARGV[6])
   redis.call('hsetnx', lock, reader, '1')
   redis.call('zadd', leases, clock() + lease, reader)
-  setHoldKeys(lock, reader, 1, 1, lease)
+  if ARGV[7] ~= '' then setHoldKeys(lock, reader, 1, 1, lease) end
 end
 extend(lock, lease)
 extend(leases, lease)

@@ -1,6 +1,6 @@
 -- Extends the read locks that their owners still hold.
 -- KEYS: for each lock, itself and its readers' deadlines
--- ARGV: for each lock, its owner and its lease in ms
+-- ARGV: for each lock, its owner and its lease in ms; then "hold keys" or ""
 -- Reply: for each lock, 1, or 0 if the owner is gone
 -- Safe to run twice, and when memory is full.
 --include clock
@@ -15,7 +15,7 @@ for i = 1, #KEYS, 2 do
     extend(lock, lease)
     redis.call('zadd', leases, now + lease, owner)
     extend(leases, lease)
-    setHoldKeys(lock, owner, 1, tonumber(count), lease)
+    if ARGV[#KEYS + 1] ~= '' then setHoldKeys(lock, owner, 1, tonumber(count), lease) end
   end
 end
 return held

@@ -13,7 +13,8 @@ if redis.call('exists', lock, queue or lock) > 0 then
   end
   --include queue
   --include readers
-  local first, ttl = not behind(queue, owner), redis.call('pttl', lock)
+  --include ttl
+  local first, ttl = not behind(queue, owner), ttlOf(lock)
   local reason = ttl ~= -2 and first and obstacle(lock, ttl) or 'busy'
   if reason == 'kind' then return {reason, -1} end
   if first and redis.call('hget', lock, 'mode') == 'read' then

@@ -1,6 +1,6 @@
 -- Deletes a lock that the owner holds for writing, or else takes the owner out of the queue, and wakes whoever is next.
 -- KEYS: lock, [queue, readers' deadlines]
--- ARGV: owner ending in ":write", prefix of the wake channels, Java's channel, "sharded" or ""
+-- ARGV: owner ending in ":write", prefix of the wake channels, Java's channel or "", "sharded" or ""
 -- Reply: 0 if the owner did not hold the lock; else 1, or 2 if somebody listens on Java's channel
 --        After 2 it has woken nobody: the caller gives Java a head start, and then runs it again.
 -- Safe to run twice, and when memory is full.

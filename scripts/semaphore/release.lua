@@ -6,15 +6,16 @@
 local semaphore = KEYS[1]
 --include clock
 --include leave
+--include score
 --include wake
 
 local held, free = false, -1 -- without the key, the number of permits is unknown: wake all
-local defined = redis.pcall('zscore', semaphore, 'leash:permits')
-if type(defined) == 'string' then
+local defined = scoreOf(semaphore, 'leash:permits')
+if defined then
   held = redis.call('zrem', semaphore, ARGV[1]) == 1
   local taken = redis.call('zcount', semaphore, clock() + 1, '+inf')
   if taken == 0 then redis.call('del', semaphore) end
-  free = math.max(-tonumber(defined) - taken, 0)
+  free = math.max(-defined - taken, 0)
 end
 if not held then leave(KEYS[2], ARGV[1]) end
 if free ~= 0 then wakeFirst(ARGV[2], KEYS[2], free) end

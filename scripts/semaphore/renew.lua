@@ -5,14 +5,15 @@
 -- Safe to run twice, and when memory is full.
 --include clock
 --include extend
+--include score
 local held, now = {}, clock()
 for i, semaphore in ipairs(KEYS) do
   local owner, lease = ARGV[2 * i - 1], ARGV[2 * i]
-  local deadline = redis.pcall('zscore', semaphore, owner)
-  held[i] = type(deadline) == 'string' and tonumber(deadline) > now and 1 or 0
+  local deadline = scoreOf(semaphore, owner)
+  held[i] = deadline and deadline > now and 1 or 0
   if held[i] == 1 then
     extend(semaphore, lease)
-    redis.call('zadd', semaphore, math.max(tonumber(deadline), now + lease), owner)
+    redis.call('zadd', semaphore, math.max(deadline, now + lease), owner)
   end
 end
 return held

@@ -7,11 +7,10 @@
 --          {"foreign"}               anything else
 -- Safe to run twice: it writes nothing.
 local key = KEYS[1]
-local ttl = redis.call('pttl', key)
-if ttl == -2 then return {'absent'} end
-if ttl >= 0 then return {'expiring'} end
-
 local kind = redis.call('type', key).ok
+if kind == 'none' then return {'absent'} end
+if redis.call('pttl', key) >= 0 then return {'expiring'} end
+
 if kind == 'string' then
   local value = redis.call('get', key)
   if value == '0' or string.find(value, '^%-?[1-9]%d*$') then return {'plain'} end

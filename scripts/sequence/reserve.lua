@@ -14,9 +14,9 @@ local key, definition, mark, least, ceiling, width, lastWhole =
   KEYS[1], ARGV[1], ARGV[2], ARGV[3], ARGV[4], ARGV[5], ARGV[6]
 local plain = definition == ''
 
-local ttl = redis.call('pttl', key)
-if ttl == -2 then return {'absent'} end
-if ttl >= 0 or redis.call('type', key).ok ~= (plain and 'string' or 'hash') then return {'foreign'} end
+local kind = redis.call('type', key).ok
+if kind == 'none' then return {'absent'} end
+if redis.call('pttl', key) >= 0 or kind ~= (plain and 'string' or 'hash') then return {'foreign'} end
 
 local value
 if plain then

@@ -18,9 +18,9 @@ local mark, least = tonumber(ARGV[2]), tonumber(ARGV[3])
 local residue, stride, wanted = tonumber(ARGV[4]), tonumber(ARGV[5]), tonumber(ARGV[6])
 local window = 10000
 
-local ttl = redis.call('pttl', key)
-if ttl == -2 then return {'absent'} end
-if ttl >= 0 or redis.call('type', key).ok ~= 'hash' then return {'foreign'} end
+local kind = redis.call('type', key).ok
+if kind == 'none' then return {'absent'} end
+if redis.call('pttl', key) >= 0 or kind ~= 'hash' then return {'foreign'} end
 local fields = redis.call('hmget', key, 'definition', 'next')
 local value = fields[1] == definition and fields[2] and string.find(fields[2], '^%d+$') and tonumber(fields[2])
 if not value then return {'foreign'} end

@@ -20,12 +20,12 @@ var (
 
 // Available reports whether there is a server binary to start.
 func Available() bool {
-	_, err := findBinary()
+	_, err := findProgram("redis-server", binaryEnv)
 	return err == nil
 }
 
-func findBinary() (string, error) {
-	path, err := exec.LookPath(cmp.Or(os.Getenv(binaryEnv), "redis-server"))
+func findProgram(name, variable string) (string, error) {
+	path, err := exec.LookPath(cmp.Or(os.Getenv(variable), name))
 	if err != nil {
 		return "", err
 	}
@@ -33,19 +33,24 @@ func findBinary() (string, error) {
 	return filepath.Abs(path)
 }
 
-// requireBinary skips only where nobody asked for a real server: a green run
-// in CI, or with a mistyped path, must not mean that nothing ran.
 func requireBinary(tb testing.TB) string {
 	tb.Helper()
-	path, err := findBinary()
+	return requireProgram(tb, "redis-server", binaryEnv)
+}
+
+// requireProgram skips only where nobody asked for a real server: a green run
+// in CI, or with a mistyped path, must not mean that nothing ran.
+func requireProgram(tb testing.TB, name, variable string) string {
+	tb.Helper()
+	path, err := findProgram(name, variable)
 	if err == nil {
 		return path
 	}
-	const format = "this test needs a real server: install redis-server or set $%s (%v)"
-	if os.Getenv("CI") != "" || os.Getenv(binaryEnv) != "" {
-		tb.Fatalf(format, binaryEnv, err)
+	const format = "this test needs a real server: install %s or set $%s (%v)"
+	if os.Getenv("CI") != "" || os.Getenv(variable) != "" {
+		tb.Fatalf(format, name, variable, err)
 	}
-	tb.Skipf(format, binaryEnv, err)
+	tb.Skipf(format, name, variable, err)
 	return ""
 }
 

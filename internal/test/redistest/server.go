@@ -27,6 +27,7 @@ type Server struct {
 	TLSAddr string
 
 	binary string
+	flags  []string // before the name of the configuration file
 	dir    string
 	port   int
 	args   []string
@@ -49,12 +50,17 @@ func Start(tb testing.TB, config ...string) *Server {
 // args, which would override the rewritten file at a restart.
 func start(tb testing.TB, args []string, settings func(*Server) []string) *Server {
 	tb.Helper()
-	binary := requireBinary(tb)
+	return startBinary(tb, requireBinary(tb), nil, args, settings)
+}
+
+func startBinary(tb testing.TB, binary string, flags, args []string, settings func(*Server) []string) *Server {
+	tb.Helper()
 	for attempt := 1; ; attempt++ {
 		port := reservePort(tb)
 		s := &Server{
 			Node:   &Node{Addr: hostPort(port), tb: tb, password: passwordIn(args)},
 			binary: binary,
+			flags:  flags,
 			dir:    tempDir(tb),
 			port:   port,
 			args:   slices.Clone(args),
@@ -154,7 +160,7 @@ func (s *Server) launch() error {
 		return errPortTaken
 	}
 	logPath := filepath.Join(s.dir, logFile)
-	args := append([]string{filepath.Join(s.dir, configFile)}, s.args...)
+	args := slices.Concat(s.flags, []string{filepath.Join(s.dir, configFile)}, s.args)
 	proc, err := spawn(s.binary, args, s.dir, logPath)
 	if err != nil {
 		return err
@@ -167,7 +173,7 @@ func (s *Server) launch() error {
 		if proc.exited() {
 			return true
 		}
-		info := s.info("default")
+		info := parseInfo(s.peek("INFO"))
 		return info["process_id"] == strconv.Itoa(proc.Pid) && info["loading"] != "1"
 	})
 	if settled && !proc.exited() {

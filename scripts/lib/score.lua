@@ -1,0 +1,5 @@
+-- Returns a member's score, or nil if it has none or the key is no sorted set. Redis gives Lua a string, and Dragonfly a number.
+local function scoreOf(key, member)
+  local score = redis.pcall('zscore', key, member)
+  return tonumber(score)
+end
