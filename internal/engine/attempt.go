@@ -1,6 +1,7 @@
 package engine
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -9,6 +10,7 @@ import (
 
 	"github.com/leash/leash/internal/errs"
 	"github.com/leash/leash/internal/store"
+	"github.com/leash/leash/watchdog"
 )
 
 const mostLateGrants = 5
@@ -18,11 +20,12 @@ var errLateGrant = fmt.Errorf("%w: the grant arrived after its own lease had end
 // seat is an owner that has no grant yet, and what the store may have of it.
 // All attempts from one seat use that owner, so a repeated attempt finds its own grant.
 type seat struct {
-	owner   *store.Owner
-	terms   terms // of its last attempt
-	placed  bool  // it may stand in the queue
-	mayHold int   // how many grants its unanswered attempts may have won
-	round   int   // the roster's last call that named it
+	owner    *store.Owner
+	terms    terms // of its last attempt
+	attempts int
+	placed   bool // it may stand in the queue
+	mayHold  int  // how many grants its unanswered attempts may have won
+	round    int  // the roster's last call that named it
 }
 
 // attempt is one question to the store.
@@ -31,7 +34,7 @@ type attempt struct {
 	ask   store.Ask
 	head  *waiter // for whom it was made
 	began time.Time
-	round int // the roster's first call that had not returned by then
+	round int // the roster's first call that may cross it
 }
 
 func (ln *line) newSeat(w *waiter) *seat {
@@ -49,10 +52,9 @@ func (ln *line) vacate(s *seat) {
 	}
 	e := ln.lane.engine
 	e.store.Forget(s.owner)
-	if s.placed && ln.roster != nil { // a release could overtake the roster's call that places it
+	if s.mayHold == 0 && s.placed && ln.roster != nil {
 		ln.roster.leaving = append(ln.roster.leaving, s.owner.Name)
-	}
-	if s.mayHold > 0 || s.placed && ln.roster == nil {
+	} else if s.mayHold > 0 || s.placed {
 		ln.giveBack(s.owner, 0, max(s.mayHold, 1))
 	}
 }
@@ -90,6 +92,7 @@ func (ln *line) begin(head *waiter) attempt {
 		ln.seat = ln.newSeat(head)
 	}
 	ln.seat.terms = head.terms
+	ln.seat.attempts++
 	a := attempt{seat: ln.seat, head: head, began: time.Now()}
 	a.ask = store.Ask{
 		Lease: head.terms.lease.Length, Fencing: head.terms.fencing, Permits: ln.permits, Exporter: ln.exporter,
@@ -99,7 +102,7 @@ func (ln *line) begin(head *waiter) attempt {
 		a.ask.Waiter = ln
 	}
 	if ln.roster != nil {
-		a.ask.Leaving, a.round = ln.roster.stillAhead(), ln.roster.openRound()
+		a.ask.Leaving, a.round = ln.roster.stillAhead(), ln.roster.unfinished()
 	}
 	if ln.state = asking; ln.troubleSince.IsZero() {
 		ln.troubleSince = a.began
@@ -119,6 +122,8 @@ func (ln *line) usable(t terms) (grants int) {
 // carry makes an attempt on the caller's own goroutine, and lets go of the lane's mutex meanwhile.
 // If the caller's time runs out first, the line repeats the attempt for whoever has come since.
 func (ln *line) carry(w *waiter) {
+	w.engine.tasks.add(1) // Stop must wait for it, and for its clean-up
+	defer w.engine.tasks.add(-1)
 	a := ln.begin(w)
 	ln.lane.mu.Unlock()
 	answer, failure := w.engine.store.Acquire(w.ctx, earlier(a.began.Add(w.engine.config.Outage), w.giveUp), a.seat.owner, a.ask)
@@ -194,7 +199,8 @@ func (ln *line) onFailure(a attempt, failure *store.Failure) (pause time.Duratio
 // onLateGrant asks again, until it is plain that no answer can come within so short a lease.
 func (ln *line) onLateGrant(a attempt) (pause time.Duration) {
 	failure := &store.Failure{Err: errLateGrant, Passing: true, MayHaveRun: true}
-	if ln.lateGrants++; ln.lateGrants == mostLateGrants {
+	usable := cmp.Or(a.seat.terms.lease.Limit, a.ask.Lease-watchdog.Margin(a.ask.Lease))
+	if ln.lateGrants++; ln.lateGrants >= mostLateGrants && ln.lane.engine.store.RTT(ln.lane.key) >= usable {
 		failure.Err, failure.Passing = errs.Invalid("a lease of %v ends before Redis's answer arrives", a.ask.Lease), false
 	}
 	return ln.onFailure(a, failure)
@@ -255,7 +261,8 @@ func (ln *line) onGrant(a attempt, answer store.Answer) (pause time.Duration) {
 	ln.noteAnswer(false)
 	ln.giveBack(s.owner, used, max(answer.Owners, s.mayHold))
 	ln.lane.engine.store.Forget(s.owner)
-	s.placed, s.mayHold, ln.seat = ln.roster != nil && s.round >= a.round, 0, nil // a call of the roster may have run after the attempt
+	// A call of the roster's that crossed the attempt may have put the seat back in the queue.
+	s.placed, s.mayHold, ln.seat = ln.roster != nil && s.round >= a.round, 0, nil
 	if ln.roster != nil && a.head.state == waiting {
 		ln.dismiss(a.head, ln.whyTimeRanOut(a.head)) // it was overdue, and its seat is spent
 	}

@@ -18,6 +18,8 @@ const (
 	widest = 2048
 	// A multi-lock gives up after so many passes that lost a member with nobody in their way.
 	hopelessPasses = 3
+	// longestRetry bounds the pause before a TryLock tries a member once more.
+	longestRetry = 100 * time.Millisecond
 )
 
 // gathering is one call that takes a multi-lock's members.
@@ -59,7 +61,7 @@ func (g *gathering) run() (*Hold, error) {
 			awaitBriefly(g.engine.letGo([]*Hold{h}))
 		case err != nil:
 			return nil, err
-		case !g.hindered:
+		case !g.hindered || g.call.noWait:
 			if unhindered++; unhindered == hopelessPasses || g.call.noWait {
 				return nil, g.hopeless(lost)
 			}
@@ -91,17 +93,22 @@ func (g *gathering) request(member int) request {
 // takeAll waits for one member, tries those after it side by side, and so on. It stops early at a loss.
 // A try that fails is wasted, so their number follows the recent progress, and the whole stays linear.
 func (g *gathering) takeAll(patience time.Duration) error {
-	for width, blocked := widest, true; len(g.held) < len(g.members) && g.loss() == nil; {
-		if blocked {
-			if err := g.awaitNext(patience); err != nil {
-				return err
-			}
-		}
-		before := len(g.held)
+	if err := g.awaitNext(patience); err != nil {
+		return err
+	}
+	for width := widest; len(g.held) < len(g.members) && g.loss() == nil; {
+		before, began := len(g.held), time.Now()
 		err := g.tryNext(width)
-		if blocked = errors.Is(err, errs.ErrNotAcquired) && !g.call.noWait; blocked {
+		width = min(4*width, widest)
+		if errors.Is(err, errs.ErrNotAcquired) {
 			width, g.hindered = min(2*(len(g.held)-before+1), widest), true
-		} else if width = min(4*width, widest); err != nil {
+			if g.call.noWait {
+				// A rival may only have tried that member, and be giving it back. Else both would fail.
+				time.Sleep(min(2*time.Since(began)+time.Millisecond, longestRetry))
+			}
+			err = g.awaitNext(patience)
+		}
+		if err != nil {
 			return err
 		}
 	}
@@ -112,7 +119,7 @@ func (g *gathering) awaitNext(patience time.Duration) error {
 	r := g.request(len(g.held))
 	if len(g.held) == 0 {
 		r.lastChance = g.lastChance()
-	} else {
+	} else if !r.noWait {
 		r.giveUp = earlier(r.start.Add(patience), r.giveUp)
 	}
 	h, err := r.obtain()
@@ -156,6 +163,6 @@ func (g *gathering) tryNext(width int) error {
 		return nil
 	}
 	g.held = append(g.held, holds[:first]...)
-	g.engine.letGo(slices.DeleteFunc(holds[first:], func(h *Hold) bool { return h == nil }))
+	awaitBriefly(g.engine.letGo(slices.DeleteFunc(holds[first:], func(h *Hold) bool { return h == nil })))
 	return failures[first]
 }

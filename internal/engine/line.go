@@ -137,11 +137,15 @@ func (ln *line) dismissAll(err error) {
 }
 
 func (ln *line) giveUp(w *waiter) {
-	led := ln.waiters.first() == w
 	ln.dismiss(w, ln.whyTimeRanOut(w))
-	if ln.endIfEmpty(); led && ln.order == byArrival && ln.failure == nil && !ln.lane.blocks(ln.kind) {
-		ln.wake() // the store may have been calling the one who left
+	if ln.endIfEmpty(); ln.state == resting && ln.mustIntroduce(ln.waiters.first()) {
+		ln.proceed(0)
 	}
+}
+
+// mustIntroduce reports whether the head has a place of its own from which it has never asked. It would not hear its call.
+func (ln *line) mustIntroduce(head *waiter) bool {
+	return head.seat != nil && head.seat.attempts == 0 && ln.failure == nil && !ln.lane.blocks(ln.kind)
 }
 
 // whyTimeRanOut never gives ErrNotAcquired for an outage, nor ErrUnavailable while the store is answering.
@@ -192,7 +196,7 @@ func (ln *line) proceed(pause time.Duration) {
 	switch head := ln.head(); {
 	case head == nil:
 		ln.end()
-	case pause > 0:
+	case pause > 0 && !ln.mustIntroduce(head):
 		ln.state, ln.askAt = resting, time.Now().Add(pause)
 		ln.setTimer()
 	default:

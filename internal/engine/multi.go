@@ -3,7 +3,6 @@ package engine
 import (
 	"context"
 	"errors"
-	"fmt"
 	"slices"
 	"strings"
 	"sync"
@@ -124,7 +123,7 @@ func (h *Hold) loseMembers(cause error) {
 	if errors.Is(cause, errs.ErrClosed) {
 		return
 	}
-	cause = fmt.Errorf("%w: %w", errs.ErrLost, errSibling)
+	cause = lostBecause(errSibling)
 	for _, member := range h.members {
 		g := member.grant
 		g.lane.mu.Lock()
@@ -134,9 +133,19 @@ func (h *Hold) loseMembers(cause error) {
 			g.lose(cause)
 		default:
 			member.lose(cause)
+			member.nested.orphaned = true
+			g.nesting.orphans++
 			g.admitNested()
+			g.loseIfOrphaned()
 		}
 		g.lane.unlock()
+	}
+}
+
+// loseIfOrphaned stops renewing a grant that only members of lost multi-locks keep. The caller holds the lane's mutex.
+func (g *grant) loseIfOrphaned() {
+	if g.holds.len > 0 && g.nesting.orphans == g.holds.len {
+		g.lose(lostBecause(errSibling))
 	}
 }
 

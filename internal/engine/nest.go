@@ -23,12 +23,14 @@ type nesting struct {
 	exclusive chain[Hold] // the live holds that take turns, oldest first
 	nests     chain[nest] // they lie on one path of ancestors, so they are no more than the depth
 	waiting   int
+	orphans   int // holds that were lost with their multi-lock, and are not yet unlocked
 }
 
 // nested is a hold's position in its grant.
 type nested struct {
 	through     *Hold
 	serial      int
+	orphaned    bool
 	inExclusive link[Hold]
 	nest        *nest // nil unless calls wait to come through this hold
 }
@@ -154,7 +156,10 @@ func (g *grant) unnest(h *Hold) int {
 		return 0
 	}
 	n.exclusive.remove(&h.nested.inExclusive)
-	n.count(h, -1)
+	if n.count(h, -1); h.nested.orphaned {
+		n.orphans--
+	}
+	g.loseIfOrphaned()
 	g.showSoon()
 	g.admitNested()
 	return n.version

@@ -54,8 +54,8 @@ func (r *roster) settle(a attempt) {
 	}
 }
 
-// openRound returns the first of its calls that has not returned.
-func (r *roster) openRound() int {
+// unfinished returns the number of the call that is on its way, or else of the next.
+func (r *roster) unfinished() int {
 	if r.state == calling {
 		return r.round
 	}
