@@ -52,9 +52,10 @@ func (ln *line) vacate(s *seat) {
 	}
 	e := ln.lane.engine
 	e.store.Forget(s.owner)
-	if s.mayHold == 0 && s.placed && ln.roster != nil {
+	if s.placed && ln.roster != nil { // a release could overtake the roster's call that places it
 		ln.roster.leaving = append(ln.roster.leaving, s.owner.Name)
-	} else if s.mayHold > 0 || s.placed {
+	}
+	if s.mayHold > 0 || s.placed && ln.roster == nil {
 		ln.giveBack(s.owner, 0, max(s.mayHold, 1))
 	}
 }
