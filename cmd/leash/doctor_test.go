@@ -1,6 +1,9 @@
 package main
 
 import (
+	"maps"
+	"runtime"
+	"syscall"
 	"testing"
 
 	"github.com/leash/leash/internal/test/redistest"
@@ -22,7 +25,59 @@ func (s site) diagnose(status int, want map[string]string, args ...string) {
 	}
 }
 
+// tried is every trial passing, but for the exceptions.
+func tried(exceptions map[string]string) map[string]string {
+	results := map[string]string{"scripts": "ok", "renewal": "ok", "fencing": "ok", "semaphore": "ok", "hand-over": "ok"}
+	maps.Copy(results, exceptions)
+	return results
+}
+
+func (s site) isEmpty() {
+	s.t.Helper()
+	if keys := s.Keys(); len(keys) > 0 {
+		s.t.Errorf("the doctor left %q", keys)
+	}
+}
+
+func TestDoctorTriesWhatAnApplicationDoes(t *testing.T) {
+	t.Parallel()
+	s := realSite(t)
+	s.Do("SET", "leash:fence", "7")
+	s.run(0, "doctor").printed(`^renewal +ok .* different slots$`, `^fencing +ok`, `^semaphore +ok`, `^hand-over +ok .* [0-9.]+[µm]s after`)
+	s.run(0, "doctor", "--prefix", "{app}:").printed(`^renewal +ok .* the prefix's slot$`)
+	if counter := s.Int("GET", "leash:fence"); counter != 7 {
+		t.Errorf("the application's fencing counter is now %d", counter)
+	}
+	s.Do("DEL", "leash:fence")
+	s.isEmpty()
+}
+
+func TestDoctorOnACluster(t *testing.T) {
+	t.Parallel()
+	cluster := redistest.StartCluster(t, 3, 0)
+	site{t: t, url: cluster.URL()}.diagnose(0, tried(nil))
+	for _, server := range cluster.Servers {
+		site{t: t, Node: server.Node}.isEmpty()
+	}
+}
+
+func TestDoctorTidiesUpWhenInterrupted(t *testing.T) {
+	t.Parallel()
+	if runtime.GOOS == "windows" {
+		t.Skip("a process cannot be sent an interrupt")
+	}
+	s := realSite(t)
+	p := s.start("doctor")
+	redistest.Eventually(t, "the trials hold locks", func() bool { return len(s.Keys()) > 3 })
+	if err := p.cmd.Process.Signal(syscall.SIGTERM); err != nil {
+		t.Fatal(err)
+	}
+	_ = p.cmd.Wait()
+	s.isEmpty()
+}
+
 func TestDoctorJudgesSettings(t *testing.T) {
+	t.Parallel()
 	s := realSite(t, "--appendonly", "yes", "--appendfsync", "always")
 	s.diagnose(0, map[string]string{
 		"version": "ok", "eviction": "ok", "persistence": "ok", "replicas": "warn", "scripts": "ok", "channels": "ok", "redisson channels": "ok",
@@ -33,22 +88,22 @@ func TestDoctorJudgesSettings(t *testing.T) {
 	s.Do("CONFIG", "SET", "appendonly", "no")
 	s.Do("CONFIG", "SET", "maxmemory", "100mb")
 	s.run(0, "doctor").printed(`^eviction +\S+ +warn +allkeys-lru$`, `^eviction: .*IDs then repeat`, `^persistence +\S+ +warn +none$`)
-	if keys := s.Keys(); len(keys) > 0 {
-		t.Errorf("the doctor left %q", keys)
-	}
+	s.isEmpty()
 }
 
 func TestDoctorJudgesRights(t *testing.T) {
+	t.Parallel()
 	s := realSite(t, "--appendonly", "yes", "--appendfsync", "always")
-	s.as("safe", "+@all", "-@dangerous", "~*").diagnose(0, map[string]string{
-		"version": "ok", "eviction": "unknown", "persistence": "unknown", "replicas": "unknown", "scripts": "ok", "channels": "warn",
-	})
+	s.as("safe", "+@all", "-@dangerous", "~*").diagnose(0, tried(map[string]string{
+		"version": "ok", "eviction": "unknown", "persistence": "unknown", "replicas": "unknown", "hand-over": "warn", "channels": "warn",
+	}))
 	s.as("managed", "+@all", "-config", "~*").diagnose(0, map[string]string{"eviction": "ok", "persistence": "unknown"})
 	s.as("scriptless", "+@all", "-@scripting", "~*", "&*").diagnose(1, map[string]string{"scripts": "fail", "channels": "ok"})
 	s.as("timeless", "+@all", "-time", "~*").diagnose(1, map[string]string{"scripts": "fail"})
 	confined := s.as("confined", "+@all", "~app:*", "&app:*")
 	confined.diagnose(1, map[string]string{"scripts": "fail", "channels": "warn"})
-	confined.diagnose(0, map[string]string{"scripts": "ok", "channels": "ok", "redisson channels": "warn"}, "--prefix", "app:")
+	confined.diagnose(0, tried(map[string]string{"channels": "ok", "redisson channels": "warn"}), "--prefix", "app:")
+	s.isEmpty()
 }
 
 func TestDoctorFailsAReplica(t *testing.T) {
@@ -58,5 +113,6 @@ func TestDoctorFailsAReplica(t *testing.T) {
 }
 
 func TestDoctorDoesNotGuess(t *testing.T) {
-	embeddedSite(t).diagnose(0, map[string]string{"eviction": "unknown", "persistence": "unknown", "scripts": "ok"})
+	t.Parallel()
+	embeddedSite(t).diagnose(0, tried(map[string]string{"eviction": "unknown", "persistence": "unknown"}))
 }

@@ -14,25 +14,23 @@ func doctorCommand(s *server) *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "doctor",
 		Short: "Check whether a Redis is fit for locks and IDs",
-		Long: `Check each master's version, eviction policy, persistence and replicas, and this user's
-rights to scripts and channels. Give the URL and the prefix that the application uses.
-It takes and releases a lock of its own. The exit status is 1 if leash cannot work there.`,
+		Long: `Try what an application does: take and renew locks, a fenced lock and a permit, and hand a lock
+from one client to another. Check each master's eviction policy, persistence and replicas.
+Give the URL and the prefix that the application uses. It keeps to keys of its own, and removes them.
+The exit status is 1 if a check fails.`,
 		Args: noArguments,
 	}
 	asJSON := jsonFlag(cmd)
 	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
-		client, err := s.client()
-		if err != nil {
-			return err
-		}
-		defer client.Close() //nolint:errcheck // always nil
 		view, err := s.survey()
 		if err != nil {
 			return err
 		}
 		defer view.Close()
-		findings, err := doctor.Examine(cmd.Context(), view, client)
-		switch {
+		ctx, stop := interruptible(cmd.Context())
+		defer stop()
+		findings, err := doctor.Examine(ctx, view, s.client)
+		switch err = orInterruption(ctx, err); {
 		case err != nil:
 		case *asJSON:
 			err = printJSON(findings)

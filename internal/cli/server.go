@@ -51,8 +51,9 @@ func (s *server) client(opts ...leash.Option) (*leash.Client, error) {
 	if err != nil {
 		return nil, err
 	}
-	return leash.New(options, append(opts,
-		leash.WithKeyPrefix(s.prefix), leash.WithOutageTimeout(time.Duration(s.timeout)), leash.WithLogger(nil))...)
+	return leash.New(options, append([]leash.Option{
+		leash.WithKeyPrefix(s.prefix), leash.WithOutageTimeout(time.Duration(s.timeout)), leash.WithLogger(nil),
+	}, opts...)...)
 }
 
 // survey returns a view of the locks, which the caller closes.

@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"context"
 	"errors"
-	"fmt"
 	"strings"
 
 	"github.com/leash/leash"
@@ -62,18 +61,26 @@ func (f facts) unknown(check, risk string) Finding {
 	return Finding{Check: check, Result: Unknown, Found: found, Risk: risk}
 }
 
+// version judges no number, since compatible servers report what they like. It warns of products whose risk no trial shows.
 func (f facts) version() Finding {
-	const check, risk = "version", "leash needs Redis 6.2 or later, or Valkey."
-	version := cmp.Or(f.values["version"], f.values["redis_version"])
-	var major, minor int
-	if _, err := fmt.Sscanf(version, "%d.%d", &major, &minor); err != nil {
-		return f.unknown(check, risk)
+	const check = "version"
+	if version := f.values["garnet_version"]; version != "" {
+		return Finding{Check: check, Result: Warn, Found: "garnet " + version,
+			Risk: "Unless Garnet runs with --lua-transaction-mode, scripts interleave: a second holder can get in, and IDs can repeat."}
 	}
-	found := cmp.Or(f.values["server"], "redis") + " " + version
-	if major < 6 || major == 6 && minor < 2 {
-		return Finding{Check: check, Result: Fail, Found: found, Risk: risk}
+	if version := f.values["upstash_version"]; version != "" {
+		return Finding{Check: check, Result: Warn, Found: "upstash " + version,
+			Risk: "In a partition Upstash can take writes on both sides: a second holder can get in, and IDs can repeat."}
 	}
-	return Finding{Check: check, Result: OK, Found: found}
+	for _, product := range []string{"kvrocks", "dragonfly", "valkey"} {
+		if version := f.values[product+"_version"]; version != "" {
+			return Finding{Check: check, Result: OK, Found: product + " " + version}
+		}
+	}
+	if version := cmp.Or(f.values["version"], f.values["redis_version"]); version != "" {
+		return Finding{Check: check, Result: OK, Found: cmp.Or(f.values["server"], "redis") + " " + version}
+	}
+	return f.unknown(check, "Some products can admit two holders in ways that no check shows: see docs/safety.md.")
 }
 
 func (f facts) eviction() Finding {

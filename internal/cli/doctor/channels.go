@@ -2,39 +2,13 @@ package doctor
 
 import (
 	"context"
-	"errors"
 	"strings"
 
 	"github.com/google/uuid"
 
-	"github.com/leash/leash"
 	"github.com/leash/leash/internal/cli/survey"
 	"github.com/leash/leash/internal/keys"
 )
-
-// probeName is new each time, so that no check meets a real lock or listener.
-func probeName() string { return "leash:doctor:" + uuid.NewString() }
-
-// checkScripts uses a real lock, because an ACL also governs the commands and keys inside a script.
-func checkScripts(ctx context.Context, view *survey.Survey, client *leash.Client) Finding {
-	const check = "scripts"
-	name := probeName()
-	hold, err := client.GetLock(name).TryLock(ctx)
-	if err == nil {
-		_, err = view.Describe(ctx, name) // which needs the clock and the queue, as a waiter does
-		err = errors.Join(err, hold.Unlock())
-	}
-	if err == nil {
-		return Finding{Check: check, Result: OK, Found: "took and released a lock"}
-	}
-	found, _, _ := strings.Cut(err.Error(), "\n")
-	if _, cause, wrapped := strings.Cut(found, name+`": `); wrapped {
-		found = strings.TrimPrefix(cause, leash.ErrUnavailable.Error()+": ")
-	}
-	return Finding{Check: check, Result: Fail, Found: found,
-		Risk: "Locks do not work. They need a writable master, and a user with EVAL, EVALSHA, TIME, " +
-			"the read and write commands, and the keys under the prefix."}
-}
 
 func checkOwnChannels(ctx context.Context, master survey.Master, prefix string) Finding {
 	return checkChannel(ctx, master, "channels", keys.WakePrefix(prefix)+uuid.NewString(),
@@ -54,7 +28,7 @@ func checkChannel(ctx context.Context, master survey.Master, check, channel, ris
 	switch {
 	case err == nil:
 		return Finding{Check: check, Result: OK, Found: "subscribed and published"}
-	case strings.HasPrefix(err.Error(), "NOPERM"):
+	case strings.HasPrefix(err.Error(), "NOPERM"), strings.Contains(err.Error(), "unknown command"):
 		return Finding{Check: check, Result: Warn, Found: err.Error(), Risk: risk}
 	}
 	return Finding{Check: check, Result: Unknown, Found: err.Error(), Risk: risk}
