@@ -55,7 +55,7 @@ func New(conn rueidis.ClientOption, opts ...Option) (*Client, error) {
 		return nil, fmt.Errorf("leash: open: %w", err)
 	}
 	l := link.New(link.Config{
-		Options: conn, Outage: s.outage, Silence: s.silence(), Replicas: s.replicas, ReplicaWait: s.replicaWait,
+		Options: conn, Prefix: s.prefix, Outage: s.outage, Silence: s.silence(), Replicas: s.replicas, ReplicaWait: s.replicaWait,
 	})
 	s.observer = s.observer.Guarded(s.log)
 	id := uuid.NewString()

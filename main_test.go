@@ -74,11 +74,19 @@ func startCluster(t *testing.T) server {
 	return server{c.URL(), func(key string) *redistest.Node { return c.MasterOf(key).Node }}
 }
 
-// onEveryServer runs tests on miniredis, on a real server and on a Cluster.
+// startEnterprise says that it is standalone, and refuses a script whose keys span slots.
+func startEnterprise(t *testing.T) server {
+	e := redistest.StartEnterprise(t)
+	e.Shard(keys.Slot)
+	return server{e.URL(), func(string) *redistest.Node { return e.Server.Node }}
+}
+
+// onEveryServer runs tests on miniredis, on a real server, on a Cluster and on what only looks like one server.
 func onEveryServer(t *testing.T, tests func(t *testing.T, s server)) {
 	t.Parallel()
 	for name, start := range map[string]func(*testing.T) server{
 		"miniredis": startMiniredis, "standalone": startStandalone, "cluster": startCluster,
+		"enterprise": startEnterprise,
 	} {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()

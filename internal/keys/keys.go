@@ -34,22 +34,31 @@ func ImportQueue(key string, depth int) string {
 // Leases names the sorted set that holds a deadline for each reader or importer of key.
 func Leases(key string) string { return InSlot(key+":leash:leases:", Slot(key)) }
 
-// Fence names the counter of key's fencing tokens: one for the server, or one for each slot of a Cluster.
-func Fence(prefix, key string, clustered bool) string {
-	if clustered {
+// Fence names the counter of key's fencing tokens: one for the server, or one for each slot of a split keyspace.
+func Fence(prefix, key string, split bool) string {
+	if split {
 		return InSlot(prefix+"leash:fence:", Slot(key))
 	}
 	return prefix + "leash:fence"
 }
 
 // RedissonFence names the counter of RFencedLock. Java cannot use a key whose counter
-// lands in another slot of a Cluster, so such a key gets a counter that only leash knows.
-func RedissonFence(key string, clustered bool) string {
+// lands in another slot of a split keyspace, so such a key gets a counter that only leash knows.
+func RedissonFence(key string, split bool) string {
 	counter := redissonPrefixed("redisson_lock_token", key)
-	if clustered && Slot(counter) != Slot(key) {
+	if split && Slot(counter) != Slot(key) {
 		return InSlot(key+":leash:token:", Slot(key))
 	}
 	return counter
+}
+
+// Probes names so many keys for one client to test a server with, spread evenly over the slots.
+func Probes(prefix, nonce string, count int) []string {
+	probes := make([]string, count)
+	for i := range probes {
+		probes[i] = InSlot(prefix+"leash:probe:"+nonce+":"+strconv.Itoa(i)+":", i*Slots/count)
+	}
+	return probes
 }
 
 // WakePrefix precedes a client's UUID in the channel on which its waiters are woken.

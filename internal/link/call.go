@@ -12,7 +12,7 @@ import (
 )
 
 // Call is a script with its keys and arguments or, if Script is nil, a command in Args.
-// On a Cluster all Keys must share a slot.
+// Unless the Link has found OneKeyspace, all Keys must share a slot, and a proxy may route by the first alone.
 type Call struct {
 	Script *scripts.Script
 	Keys   []string
@@ -55,7 +55,7 @@ func (l *Link) Try(ctx context.Context, deadline time.Time, call Call) (Reply, *
 	if failure := l.Connect(ctx, deadline); failure != nil {
 		return Reply{}, failure
 	}
-	route := (*Link).sendPipelined
+	was, route := l.session.Load(), (*Link).sendPipelined
 	if l.inFlight.Add(1) == 1 && call.Repeatable && l.mayGoDirect() {
 		route = (*Link).sendAlone
 	}
@@ -71,12 +71,18 @@ func (l *Link) Try(ctx context.Context, deadline time.Time, call Call) (Reply, *
 		return reply, nil
 	}
 	failure := l.classify(ctx, err)
+	if failure.CrossSlot {
+		l.keyspace.split.Store(true)
+	}
+	if l.adoptCluster(ctx, deadline, was, failure) {
+		return l.Try(ctx, deadline, call)
+	}
 	if call.Spare > 0 && failure.migrating() {
 		fewer := call
 		fewer.Keys, fewer.Spare = call.Keys[:len(call.Keys)-call.Spare], 0
 		return l.Try(ctx, deadline, fewer)
 	}
-	if failure.readOnly() && l.session.Load().lone() {
+	if readOnly(failure.Err) && l.session.Load().lone() {
 		l.redial()
 	}
 	failure.Settled = settled
@@ -160,13 +166,15 @@ func send(ctx context.Context, client rueidis.Client, call Call) (Reply, error) 
 }
 
 func (c Call) command(client rueidis.Client, withSource bool) rueidis.Completed {
+	// rueidis is told of a script's first key only. It would panic at keys of two slots, which Redis just refuses.
+	count, first := int64(len(c.Keys)), min(len(c.Keys), 1)
 	switch {
 	case c.Script == nil:
 		return client.B().Arbitrary(c.Args[0]).Keys(c.Keys...).Args(c.Args[1:]...).Build()
 	case withSource:
-		return client.B().Eval().Script(c.Script.Source).Numkeys(int64(len(c.Keys))).Key(c.Keys...).Arg(c.Args...).Build()
+		return client.B().Eval().Script(c.Script.Source).Numkeys(count).Key(c.Keys[:first]...).Arg(c.Keys[first:]...).Arg(c.Args...).Build()
 	}
-	return client.B().Evalsha().Sha1(c.Script.SHA).Numkeys(int64(len(c.Keys))).Key(c.Keys...).Arg(c.Args...).Build()
+	return client.B().Evalsha().Sha1(c.Script.SHA).Numkeys(count).Key(c.Keys[:first]...).Arg(c.Keys[first:]...).Arg(c.Args...).Build()
 }
 
 func unknownScript(result rueidis.RedisResult) bool {

@@ -22,6 +22,8 @@ type Failure struct {
 	Passing bool
 	// MayHaveRun is false only if Redis certainly changed nothing.
 	MayHaveRun bool
+	// Refused is true if the server answered with an error, and CrossSlot if that was about keys of several slots.
+	Refused, CrossSlot bool
 	// Settled, unless nil, closes when the abandoned call can no longer be overtaken by a later one.
 	Settled <-chan struct{}
 
@@ -34,9 +36,25 @@ func (f *Failure) migrating() bool {
 	return ok && reply.IsTryAgain()
 }
 
-// readOnly reports whether the server is a replica.
-func (f *Failure) readOnly() bool {
+// redirection returns the address to which a Cluster's node pointed, or "".
+func (f *Failure) redirection() string {
 	reply, ok := errors.AsType[*rueidis.RedisError](f.Err)
+	if !ok {
+		return ""
+	}
+	moved, _ := reply.IsMoved()
+	asked, _ := reply.IsAsk()
+	return moved + asked
+}
+
+func crossSlot(err error) bool {
+	reply, ok := errors.AsType[*rueidis.RedisError](err)
+	return ok && strings.Contains(reply.Error(), "CROSSSLOT")
+}
+
+// readOnly reports whether the server is a replica.
+func readOnly(err error) bool {
+	reply, ok := errors.AsType[*rueidis.RedisError](err)
 	return ok && strings.Contains(reply.Error(), "READONLY")
 }
 
@@ -48,7 +66,10 @@ func (e unsentError) Unwrap() error { return e.error }
 // Redis 6.2 and miniredis bury a script's error code in the middle of the text.
 var passingReply = regexp.MustCompile(
 	`\b(LOADING|BUSY|MISCONF|READONLY|OOM|CLUSTERDOWN|TRYAGAIN|MASTERDOWN|NOREPLICAS|MOVED|ASK|UNBLOCKED)\b` +
-		`|max number of clients|cluster is down|read only replica|` + interruption.String())
+		`|max number of clients|cluster is down|read only replica|no upstream host|` + interruption.String() + `|` + lostUpstream.String())
+
+// Envoy says this when a server did not answer a command that it was sent.
+var lostUpstream = regexp.MustCompile(`upstream (failure|protocol error)`)
 
 // While a slot migrates, Redis stops a script that touches a key which it has just deleted. Redis 8 has its own words.
 var interruption = regexp.MustCompile(`non local key|undeclared keys were accessed during rehashing`)
@@ -92,7 +113,8 @@ func (l *Link) classify(ctx context.Context, err error) *Failure {
 	_, refused := errors.AsType[*rueidis.RedisError](err)
 	f := &Failure{MayHaveRun: !unsent && !errors.Is(err, rueidis.ErrNoSlot)}
 	if refused {
-		f.MayHaveRun, f.badValue = stoppedHalfWay(err.Error()), badValue.MatchString(err.Error())
+		f.Refused, f.CrossSlot, f.badValue = true, crossSlot(err), badValue.MatchString(err.Error())
+		f.MayHaveRun = !unsent && (stoppedHalfWay(err.Error()) || lostUpstream.MatchString(err.Error()))
 	}
 	switch {
 	case ctx.Err() != nil:
@@ -103,6 +125,9 @@ func (l *Link) classify(ctx context.Context, err error) *Failure {
 		f.Err = err
 	case refused && strings.Contains(err.Error(), "WRONGTYPE"):
 		f.Err = errs.Invalid("the key holds another kind of value")
+	case f.CrossSlot:
+		f.Err = errs.Invalid("this server hashes keys otherwise than Redis Cluster does: "+
+			"put a hash tag in the key prefix, as in \"{app}:\", and no braces in names (%v)", err)
 	case errors.Is(err, context.DeadlineExceeded), errors.Is(err, context.Canceled):
 		// The context that ended is ours or, in a shared dial, another caller's: its error must not match.
 		f.Err, f.Passing = errs.ErrSilent, true

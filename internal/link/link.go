@@ -17,6 +17,8 @@ import (
 // Config describes a Link.
 type Config struct {
 	Options rueidis.ClientOption
+	// Prefix starts the keys that the Link writes to probe the server.
+	Prefix string
 	// Outage is how long a call keeps trying while Redis cannot serve it.
 	Outage time.Duration
 	// Silence is how long a connection may stay mute before it is replaced, unless Options say otherwise.
@@ -31,13 +33,16 @@ type Link struct {
 	config  Config
 	life    context.Context // its end closes every socket
 	end     context.CancelFunc
-	session atomic.Pointer[session] // set once
+	session atomic.Pointer[session] // set once, and again if the server turns out to be a Cluster
 	masters sync.Map                // slot → address, as learnt from redirections
 
 	born      time.Time
 	anyServer *server // for all that the chart does not place: outside a Cluster, everything
 	chart     atomic.Pointer[chart]
 	chartedAt atomic.Int64 // by Link.now
+
+	keyspace keyspace
+	adopting errand
 
 	ordinaryDepot, urgentDepot depot
 
@@ -109,7 +114,11 @@ func (l *Link) Connect(ctx context.Context, deadline time.Time) *Failure {
 	if l.session.Load() != nil {
 		return nil
 	}
-	attempt := l.joinConnecting()
+	return l.await(ctx, deadline, l.joinConnecting())
+}
+
+// await waits for what must precede a call. attempt is nil after Close.
+func (l *Link) await(ctx context.Context, deadline time.Time, attempt *connecting) *Failure {
 	if attempt == nil {
 		return &Failure{Err: errs.ErrClosed}
 	}

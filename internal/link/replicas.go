@@ -28,7 +28,7 @@ func (l *Link) sendAndWait(ctx context.Context, call Call) (Reply, <-chan struct
 			_, _, _ = l.sendShared(ctx, Call{Args: []string{"EXISTS"}, Keys: call.Keys[:1], Urgent: call.Urgent})
 		}
 		refusal, refused := rueidis.IsRedisErr(err)
-		if !refused || redirections == maxRedirections {
+		if !refused || redirections == maxRedirections || !l.Clustered() && !refusal.IsNoScript() {
 			return reply, settled, err
 		}
 		if to, moved := refusal.IsMoved(); moved {

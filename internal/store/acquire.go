@@ -7,7 +7,6 @@ import (
 	"time"
 
 	"github.com/leash/leash/internal/errs"
-	"github.com/leash/leash/internal/keys"
 	"github.com/leash/leash/internal/link"
 	"github.com/leash/leash/internal/wake"
 )
@@ -66,11 +65,18 @@ func (r *Redis) Acquire(ctx context.Context, deadline time.Time, o *Owner, ask A
 	if failure := r.link.Connect(ctx, deadline); failure != nil {
 		return Answer{}, failed(failure)
 	}
+	fence, failure := r.fenceOf(ctx, deadline, o.Key, ask.Fencing)
+	if failure != nil {
+		return Answer{}, failed(failure)
+	}
 	if ask.Waiter != nil {
 		r.hub.Expect(o.Name, ask.Waiter)
 	}
-	call, sent := r.acquireCall(o, ask), time.Now()
+	call, sent := r.acquireCall(o, ask, fence), time.Now()
 	reply, failure := r.tryInOrder(ctx, deadline, &o.acquiring, call)
+	if failure != nil && failure.CrossSlot && fence.spansSlots {
+		return r.Acquire(ctx, deadline, o, ask) // the Link is Split now
+	}
 	if failure != nil {
 		return Answer{}, failed(failure)
 	}
@@ -87,17 +93,15 @@ func (r *Redis) Acquire(ctx context.Context, deadline time.Time, o *Owner, ask A
 	return answer, nil
 }
 
-func (r *Redis) acquireCall(o *Owner, ask Ask) link.Call {
+func (r *Redis) acquireCall(o *Owner, ask Ask, fence fence) link.Call {
 	form, place := o.Form, "0"
 	if ask.Waiter != nil {
 		place = r.placeMillis
 	}
 	call := link.Call{Script: form.Acquire, Keys: o.keys, Replicated: form.Renew != nil, Repeatable: true}
 	switch {
-	case ask.Fencing == ClockTokens:
-		call.Keys = append(slices.Clip(o.keys), keys.Fence(r.prefix, o.Key, r.link.Clustered()))
-	case ask.Fencing == RedissonTokens:
-		call.Keys = append(slices.Clip(o.keys), keys.RedissonFence(o.Key, r.link.Clustered()))
+	case fence.counter != "":
+		call.Keys, ask.Fencing = append(slices.Clip(o.keys), fence.counter), fence.source
 	case form.SideKeysOptional && !ask.InOrder:
 		call.Spare = len(o.keys) - 1
 	}

@@ -17,6 +17,8 @@ const (
 	// Calls go out in waves. A wave that hangs on a dead node holds up the next for a moment only.
 	callsPerWave = 128
 	wavePatience = 5 * time.Millisecond
+	// probePatience bounds the wait for evidence that locks may share a call.
+	probePatience = 250 * time.Millisecond
 )
 
 // Renewal asks to extend one owner's lease.
@@ -42,21 +44,62 @@ func (r *Redis) Renew(deadline time.Time, renewals []Renewal, settle func(Renewe
 		script := renewal.Owner.Form.Renew
 		byScript[script] = append(byScript[script], i)
 	}
-	size := locksPerCall
-	if r.link.Clustered() {
-		size = 1 // a script takes the keys of one slot, and only a single key while that slot migrates
+	size := 1 // also within a slot: a script takes only a single key while that migrates, and a proxy may not go by slots
+	if len(renewals) > len(byScript) && r.mayBatch(deadline) {
+		size = locksPerCall
 	}
 	var calls [][]int
 	for _, which := range byScript {
 		calls = slices.AppendSeq(calls, slices.Chunk(which, size))
 	}
+	inWaves(calls, func(which []int) {
+		if len(which) == 1 {
+			outcome, _ := r.renewTogether(deadline, renewals, which)
+			settle(outcome)
+		} else {
+			r.renewBatch(deadline, renewals, which, settle)
+		}
+	})
+}
 
+// mayBatch gives the Link's first probe a moment, which saves a call for each lock.
+func (r *Redis) mayBatch(deadline time.Time) bool {
+	patience := min(probePatience, time.Until(deadline)/8)
+	return r.link.Survey(context.Background(), time.Now().Add(patience)) == nil && r.link.OneKeyspace()
+}
+
+// renewBatch believes only good news, as the server may have stopped being one keyspace. It asks again singly about the rest.
+func (r *Redis) renewBatch(deadline time.Time, renewals []Renewal, which []int, settle func(Renewed)) {
+	outcome, refused := r.renewTogether(deadline, renewals, which)
+	var sure []int
+	var doubtful [][]int
+	for n, i := range which {
+		if refused || outcome.Gone[n] {
+			doubtful = append(doubtful, which[n:n+1])
+		} else {
+			sure = append(sure, i)
+		}
+	}
+	if len(sure) > 0 {
+		settle(Renewed{Sent: outcome.Sent, Which: sure, Gone: make([]bool, len(sure)), Err: outcome.Err})
+	}
+	inWaves(doubtful, func(one []int) {
+		single, _ := r.renewTogether(deadline, renewals, one)
+		if !refused && single.Err == nil && !single.Gone[0] {
+			r.link.Doubt() // the batch went to the wrong shard
+		}
+		settle(single)
+	})
+}
+
+// inWaves returns once all the calls have.
+func inWaves(calls [][]int, send func(which []int)) {
 	var goroutines sync.WaitGroup
 	defer goroutines.Wait()
 	for wave := range slices.Chunk(calls, callsPerWave) {
 		var running sync.WaitGroup
 		for _, which := range wave {
-			running.Go(func() { settle(r.renewTogether(deadline, renewals, which)) })
+			running.Go(func() { send(which) })
 		}
 		done := make(chan struct{})
 		goroutines.Go(func() { running.Wait(); close(done) })
@@ -67,7 +110,8 @@ func (r *Redis) Renew(deadline time.Time, renewals []Renewal, settle func(Renewe
 	}
 }
 
-func (r *Redis) renewTogether(deadline time.Time, renewals []Renewal, which []int) Renewed {
+// renewTogether makes one call. refused is true if the server would refuse that call again.
+func (r *Redis) renewTogether(deadline time.Time, renewals []Renewal, which []int) (outcome Renewed, refused bool) {
 	call := link.Call{Script: renewals[which[0]].Owner.Form.Renew, Replicated: true, Urgent: true}
 	for _, i := range which {
 		o := renewals[i].Owner
@@ -78,21 +122,21 @@ func (r *Redis) renewTogether(deadline time.Time, renewals []Renewal, which []in
 		call.Args = append(call.Args, o.Name, millis(renewals[i].Lease))
 	}
 	call.Args = r.withHoldKeys(call.Args, renewals[which[0]].Owner.Form)
-	outcome := Renewed{Sent: time.Now(), Which: which, Gone: make([]bool, len(which))}
+	outcome = Renewed{Sent: time.Now(), Which: which, Gone: make([]bool, len(which))}
 	reply, failure := r.link.Try(context.Background(), deadline, call)
 	held, _ := reply.AsIntSlice()
 	switch {
 	case failure != nil:
 		outcome.Err = failure.Err
-		return outcome
+		return outcome, failure.Refused && !failure.Passing
 	case len(held) != len(which):
 		outcome.Err = unexpected(reply)
-		return outcome
+		return outcome, false
 	case reply.Unacknowledged:
 		outcome.Err = errs.ErrNotReplicated
 	}
 	for i := range held {
 		outcome.Gone[i] = held[i] == 0
 	}
-	return outcome
+	return outcome, false
 }

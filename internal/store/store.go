@@ -5,6 +5,7 @@ package store
 import (
 	"context"
 	"strconv"
+	"sync/atomic"
 	"time"
 
 	"go.uber.org/zap"
@@ -36,6 +37,8 @@ type Redis struct {
 	wakePrefix  string
 	placeMillis string
 	withoutJava bool
+
+	lastClockToken atomic.Pointer[string] // from before the keyspace was split; nil until it is read
 }
 
 // New does no I/O.
