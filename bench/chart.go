@@ -18,7 +18,7 @@ const (
 	rowHeight  = 20
 )
 
-var colours = map[role]string{subject: "#1f6feb", goPeer: "#9aa4af", javaPeer: "#e0a458", baseline: "#dde2e7"}
+var colours = map[role]string{subject: "#1f6feb", goPeer: "#9aa4af", javaPeer: "#e0a458", baseline: "#dde2e7", limit: "#b7dfc0"}
 
 // writeChart draws a panel of bars for each of the main lock loads.
 func writeChart(path string, all results) error {
@@ -30,7 +30,7 @@ func writeChart(path string, all results) error {
 		}
 	}
 	if panels.Len() == 0 {
-		return errors.New("no chart: it shows the lock loads on loopback, and none of them ran")
+		return errors.New("no chart: it shows the main lock loads, and none of them ran")
 	}
 	// An opaque background keeps the text readable on a dark page.
 	svg := fmt.Sprintf(`<svg xmlns="http://www.w3.org/2000/svg" role="img" width="%[1]d" height="%[2]d" viewBox="0 0 %[1]d %[2]d" `+

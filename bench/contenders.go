@@ -46,8 +46,11 @@ type unlockFunc func() error
 func (f unlockFunc) Unlock() error { return f() }
 
 var (
-	leashLock = contender{name: "leash", role: subject, open: openLeash}
-	floor     = contender{name: "SET NX + DEL", role: baseline, direct: []string{"set", "del"}, open: openFloor}
+	leashLock       = contender{name: "leash", role: subject, open: openLeash()}
+	localReentry    = contender{name: "leash", role: subject, open: openLeash(leash.WithLocalReentry())}
+	withoutRedisson = contender{name: "leash", role: subject, open: openLeash(leash.WithoutRedisson())}
+	besideRedisson  = contender{name: "leash's default", role: baseline, open: openLeash()}
+	floor           = contender{name: "SET NX + DEL", role: limit, direct: []string{"set", "del"}, open: openFloor}
 	// napping shows the other side of the peers' trade: while the waiters sleep, one caller has the lock to itself.
 	napping   = contender{name: "redsync, default delay", role: baseline, direct: []string{"set"}, open: openRedsync()}
 	libraries = []contender{
@@ -58,15 +61,17 @@ var (
 	}
 )
 
-func openLeash(s *site, _ int) (client, error) {
-	c, err := leash.Open(s.addr)
-	if err != nil {
-		return client{}, err
+func openLeash(options ...leash.Option) func(*site, int) (client, error) {
+	return func(s *site, _ int) (client, error) {
+		c, err := leash.Open(s.addr, options...)
+		if err != nil {
+			return client{}, err
+		}
+		return client{
+			lock:  func(ctx context.Context, name string) (held, error) { return c.GetLock(name).Lock(ctx) },
+			close: func() { _ = c.Close() },
+		}, nil
 	}
-	return client{
-		lock:  func(ctx context.Context, name string) (held, error) { return c.GetLock(name).Lock(ctx) },
-		close: func() { _ = c.Close() },
-	}, nil
 }
 
 // openGoRedis has a connection for every caller, so that nobody queues for the pool.
@@ -134,11 +139,26 @@ func openRueidislock(s *site, _ int) (client, error) {
 	}
 	return client{
 		lock: func(ctx context.Context, name string) (held, error) {
+			if _, ok := ctx.Deadline(); ok {
+				return lockPastDeadline(ctx, locks, name)
+			}
 			_, release, err := locks.WithContext(ctx, name)
 			return rueidisHold(release), err
 		},
 		close: locks.Close,
 	}, nil
+}
+
+// lockPastDeadline lets ctx bound only the wait. rueidislock would also release the lock when ctx ends, in mid-sale.
+func lockPastDeadline(ctx context.Context, locks rueidislock.Locker, name string) (held, error) {
+	wait, cancel := context.WithCancel(context.WithoutCancel(ctx))
+	stop := context.AfterFunc(ctx, cancel)
+	_, release, err := locks.WithContext(wait, name)
+	if inTime := stop(); err == nil && !inTime {
+		release()
+		return nil, ctx.Err()
+	}
+	return rueidisHold(release), err
 }
 
 type rueidisHold context.CancelFunc

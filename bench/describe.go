@@ -32,11 +32,11 @@ func (r *rig) describe(out io.Writer) {
 	if r.sites[delayed] != nil {
 		fmt.Fprintf(out, ", %s with the added delay", r.roundTrip(delayed))
 	}
-	fmt.Fprintf(out, ".\n- Figures: median (least–greatest) of %d × %v; the held loads run once, with a lease of %v.\n",
+	fmt.Fprintf(out, ".\n- Figures: median (least–greatest) of %d × %v; the rush runs once, and so do the held loads, with a lease of %v.\n",
 		r.rounds, r.length, r.heldLease)
 	fmt.Fprintf(out, "- redsync and redislock retry every %v, unless the row says otherwise.\n", peerRetry)
 	fmt.Fprintln(out, "- A wait counts up to the end of its run. Share is the worst-served client's part of an even share.")
-	fmt.Fprintln(out, "- Commands, calls, CPU and allocations are for one acquisition with its release, or one ID."+
+	fmt.Fprintln(out, "- Commands, calls, CPU, bus messages and allocations are for one acquisition with its release, or one ID."+
 		" The first two leave out the sale's GET and SET.")
 }
 

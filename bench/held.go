@@ -65,7 +65,7 @@ func holdMany(r *rig, count int) (sample, error) {
 	read, goBefore := s.meter(), goCPU()
 	time.Sleep(r.heldLease / 3 * renewals)
 	used := read()
-	result[heapEach] = (liveHeap() - heapBefore) / n
+	heapHolding := liveHeap()
 	result[renewEach] = (used.redisCPU + goCPU() - goBefore) / n / renewals
 
 	// Unlock asks Redis, so it also finds a loss that the client has not noticed.
@@ -80,6 +80,9 @@ func holdMany(r *rig, count int) (sample, error) {
 	if err != nil {
 		return nil, fmt.Errorf("unlock: %w", err)
 	}
+	// What earlier loads left behind may have been freed meanwhile, which would flatter the figure.
+	clear(holds)
+	result[heapEach] = (heapHolding - min(heapBefore, liveHeap())) / n
 	result[lost] = 0
 	for _, g := range gone {
 		if g {

@@ -9,8 +9,8 @@ import (
 type load struct {
 	id, title string
 	entrants  []entrant
-	goals     []goal
-	once      bool // too slow for rounds
+	headline  []metric // shown in the summary; the first decides ratios
+	once      bool     // too slow for rounds
 	charted   bool
 }
 
@@ -32,76 +32,51 @@ const (
 	goPeer                   // the best of these sets the bar
 	javaPeer                 // Redisson
 	baseline                 // the bare operation, or a row that sets no bar
+	limit                    // what no lock on Redis could do better than
 )
 
-// goal is a line of the summary: one of leash's figures, alone or against another.
-type goal struct {
-	metric   metric
-	against  role    // compare with the best contender of this role
-	thanLoad string  // or with leash in this other load
-	target   float64 // the least ratio; with nothing to compare, a bound on the figure
-	untested bool    // reported without a target
-}
-
+// allLoads puts the loads with a network first: they are the ones that users have.
 func allLoads() []load {
-	versus := func(m metric, ratio float64) goal { return goal{metric: m, against: goPeer, target: ratio} }
-	fair := goal{metric: share, target: 0.8}
+	race := func(id, title string, s shape, n network) load {
+		s.network = n
+		return load{id: id, title: title, entrants: racers(s), headline: []metric{rate}, charted: true}
+	}
+	bus := func(id, title string, n network) load {
+		s := shape{network: n, clients: 1, callers: 1, names: 1}
+		return load{id: id, title: title, headline: []metric{redisCPU, busMessages},
+			entrants: []entrant{withoutRedisson.racer(s), besideRedisson.racer(s)}}
+	}
+	hot := shape{clients: 4, callers: 16, names: 1}
+	sale := shape{clients: 4, callers: 16, names: 1, sale: true}
+	crowd := shape{clients: 16, callers: 1, names: 1, sale: true}
+	nested := shape{clients: 1, callers: 1, names: 1, nested: true}
+	return []load{
+		race("sale-1ms", "4 clients × 16 callers, sale, 1 ms RTT", sale, delayed),
+		race("crowd-1ms", "16 clients × 1 caller, sale, 1 ms RTT", crowd, delayed),
+		{id: "rush", title: "buyers at 3 times the limit, 1 s timeout, 1 ms RTT", entrants: rushers(time.Second),
+			headline: []metric{rate, lastRate}, once: true, charted: true},
+		race("hot-1ms", "4 clients × 16 callers, empty lock, 1 ms RTT", hot, delayed),
+		race("sale-cluster", "4 clients × 16 callers, sale, Cluster", sale, cluster),
+		race("crowd-cluster", "16 clients × 1 caller, sale, Cluster", crowd, cluster),
+		race("hot-cluster", "4 clients × 16 callers, empty lock, Cluster", hot, cluster),
+		bus("bus-3", "a lock cycle `WithoutRedisson`, 3 masters", cluster),
+		bus("bus-9", "a lock cycle `WithoutRedisson`, 9 masters", wideCluster),
 
-	local := []struct {
-		id, title string
-		shape     shape
-		goals     []goal
-	}{
-		{"solo", "1 caller, lock and unlock", shape{clients: 1, callers: 1, names: 1},
-			[]goal{versus(rate, 1)}},
-		{"names", "64 callers, 64 names", shape{clients: 1, callers: 64, names: 64},
-			[]goal{versus(rate, 1.5)}},
-		{"hot", "4 clients × 16 callers, one name", shape{clients: 4, callers: 16, names: 1},
-			[]goal{versus(rate, 50), fair}},
-		{"sale", "4 clients × 16 callers, sale", shape{clients: 4, callers: 16, names: 1, sale: true},
-			[]goal{versus(rate, 4), versus(worstWait, 10), fair}},
-		{"crowd", "16 clients × 1 caller, sale", shape{clients: 16, callers: 1, names: 1, sale: true},
-			[]goal{versus(rate, 1.1), fair}},
+		race("sale", "4 clients × 16 callers, sale, loopback", sale, loopback),
+		race("crowd", "16 clients × 1 caller, sale, loopback", crowd, loopback),
+		race("hot", "4 clients × 16 callers, empty lock, loopback", hot, loopback),
+		race("names", "64 callers, 64 names, loopback", shape{clients: 1, callers: 64, names: 64}, loopback),
+		race("solo", "1 caller, loopback", shape{clients: 1, callers: 1, names: 1}, loopback),
+		{id: "nested", title: "nested Lock and Unlock", headline: []metric{timeEach},
+			entrants: []entrant{leashLock.racer(nested), javaRacer(nested)}},
+		{id: "nested-local", title: "nested Lock and Unlock, `WithLocalReentry`", headline: []metric{timeEach},
+			entrants: []entrant{localReentry.racer(nested)}},
+		{id: "handoff", title: "Unlock to another client's entry", entrants: handoffs(), headline: []metric{gap}},
+		{id: "next", title: "cached `Next`", headline: []metric{rate},
+			entrants: []entrant{{"leash", subject, cachedNext}, {"atomic.Int64.Add", baseline, atomicAdd}}},
+		{id: "block1", title: "`Block(1)`, 64 callers", headline: []metric{rate},
+			entrants: []entrant{{"leash", subject, blockOfOne}, {"INCR", baseline, bareIncr}}},
+		{id: "held-10k", title: "10,000 held locks", entrants: holder(10_000), headline: []metric{heapEach, lost}, once: true},
+		{id: "held-100k", title: "100,000 held locks", entrants: holder(100_000), headline: []metric{heapEach, lost}, once: true},
 	}
-	var loads []load
-	for _, l := range local {
-		goals := slices.Concat(l.goals, []goal{{metric: rate, against: javaPeer, target: 1}})
-		loads = append(loads, load{id: l.id, title: l.title, entrants: racers(l.shape), goals: goals, charted: true})
-	}
-	for _, far := range []struct {
-		network   network
-		id, title string
-	}{{delayed, "-1ms", ", 1 ms added"}, {cluster, "-cluster", ", Cluster"}} {
-		for _, l := range local {
-			if l.shape.network = far.network; l.shape.contended() {
-				loads = append(loads, load{id: l.id + far.id, title: l.title + far.title, entrants: racers(l.shape), goals: []goal{
-					{metric: rate, against: goPeer, untested: true},
-					{metric: rate, against: javaPeer, untested: true},
-				}})
-			}
-		}
-	}
-
-	held := []goal{{metric: lost}, {metric: heapEach, target: 1500}}
-	// Linear growth keeps the cost of each lock level. The allowance is for noise and the CPU's caches.
-	linear := []goal{
-		{metric: takeEach, thanLoad: "held-10k", target: 0.7},
-		{metric: renewEach, thanLoad: "held-10k", target: 0.7},
-	}
-	return append(loads,
-		load{id: "nested", title: "nested lock and unlock",
-			entrants: racers(shape{clients: 1, callers: 1, names: 1, nested: true}),
-			goals:    []goal{{metric: timeEach, against: javaPeer, untested: true}}},
-		load{id: "handoff", title: "Unlock to another client's entry", entrants: handoffs(),
-			goals: []goal{{metric: gap, against: goPeer, untested: true}, {metric: gap, against: javaPeer, untested: true}}},
-		load{id: "next", title: "cached `Next`",
-			entrants: []entrant{{"leash", subject, cachedNext}, {"atomic.Int64.Add", baseline, atomicAdd}},
-			// A refill allocates, so the mean is never quite zero.
-			goals: []goal{{metric: rate, against: baseline, target: 0.5}, {metric: allocs, target: 0.001}}},
-		load{id: "block1", title: "`Block(1)`, 64 callers",
-			entrants: []entrant{{"leash", subject, blockOfOne}, {"INCR", baseline, bareIncr}},
-			goals:    []goal{{metric: rate, against: baseline, target: 2}}},
-		load{id: "held-10k", title: "10,000 held locks", entrants: holder(10_000), goals: held, once: true},
-		load{id: "held-100k", title: "100,000 held locks", entrants: holder(100_000), goals: slices.Concat(held, linear), once: true},
-	)
 }

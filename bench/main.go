@@ -5,7 +5,7 @@
 //
 // Within a load the contenders take turns, one run each in a round, so that a slow spell of the
 // machine falls on all of them. Each run has new clients and new keys, and each race an untimed warm-up.
-// The exit status is 1 if a run failed or broke exclusion, but not if a target was missed.
+// The exit status is 1 if a run failed or broke exclusion.
 package main
 
 import (
@@ -54,7 +54,7 @@ func parseFlags(args []string, usage io.Writer) (config, error) {
 	flags.TextVar(cfg.loads, "loads", cfg.loads, "run the loads whose id matches this `regexp`")
 	flags.TextVar(cfg.contenders, "contenders", cfg.contenders, "run the contenders whose name matches this `regexp`")
 	flags.DurationVar(&cfg.length, "length", 500*time.Millisecond, "timed part of one run")
-	flags.IntVar(&cfg.rounds, "rounds", 5, "runs of each contender in each load")
+	flags.IntVar(&cfg.rounds, "rounds", 3, "runs of each contender in each load")
 	flags.DurationVar(&cfg.heldLease, "held-lease", 9*time.Second, "lease in the held loads, which hold their locks for 4/3 of it")
 	flags.BoolVar(&cfg.java, "java", false, "add Redisson; needs Java 17 and Maven")
 	flags.DurationVar(&cfg.javaWarmUp, "java-warmup", 24*time.Second, "warm-up of the JVM; each load adds a sixteenth of it")

@@ -11,6 +11,8 @@ type metric int
 
 const (
 	rate metric = iota
+	lastRate
+	arrivals
 	timeEach
 	worstWait
 	share // the worst-served client's part of an even share
@@ -18,6 +20,7 @@ const (
 	sent
 	scripted
 	redisCPU
+	busMessages
 	allocs
 	gap
 	gapP90
@@ -33,25 +36,29 @@ type sample map[metric]float64
 
 var columns = [metricCount]struct {
 	title        string
+	unit         string // follows the figure in the summary
 	format       func(float64) string
 	moreIsBetter bool
 	spread       bool // show the range of the rounds beside the median
 }{
-	rate:      {title: "per second", format: figure, moreIsBetter: true, spread: true},
-	timeEach:  {title: "time each", format: duration},
-	worstWait: {title: "worst wait", format: duration, spread: true},
-	share:     {title: "share", format: fraction, moreIsBetter: true, spread: true},
-	stalled:   {title: "callers stuck", format: figure, spread: true},
-	sent:      {title: "commands sent", format: figure},
-	scripted:  {title: "calls in scripts", format: figure},
-	redisCPU:  {title: "Redis CPU", format: duration},
-	allocs:    {title: "allocations", format: figure},
-	gap:       {title: "median gap", format: duration, spread: true},
-	gapP90:    {title: "90th percentile", format: duration, spread: true},
-	lost:      {title: "locks lost", format: figure},
-	heapEach:  {title: "heap bytes each", format: figure},
-	takeEach:  {title: "time to take each", format: duration},
-	renewEach: {title: "Go and Redis CPU to renew each", format: duration},
+	rate:        {title: "per second", unit: "/s", format: figure, moreIsBetter: true, spread: true},
+	lastRate:    {title: "in the last second", unit: "/s in the last second", format: figure, moreIsBetter: true},
+	arrivals:    {title: "buyers per second", format: figure},
+	timeEach:    {title: "time each", format: duration},
+	worstWait:   {title: "worst wait", format: duration, spread: true},
+	share:       {title: "share", format: fraction, moreIsBetter: true, spread: true},
+	stalled:     {title: "callers stuck", format: figure, spread: true},
+	sent:        {title: "commands sent", format: figure},
+	scripted:    {title: "calls in scripts", format: figure},
+	redisCPU:    {title: "Redis CPU", unit: " of Redis CPU", format: duration},
+	busMessages: {title: "bus messages", unit: " bus messages", format: figure},
+	allocs:      {title: "allocations", format: figure},
+	gap:         {title: "median gap", format: duration, spread: true},
+	gapP90:      {title: "90th percentile", format: duration, spread: true},
+	lost:        {title: "locks lost", unit: " lost", format: figure},
+	heapEach:    {title: "heap bytes each", unit: " bytes each", format: figure},
+	takeEach:    {title: "time to take each", format: duration},
+	renewEach:   {title: "Go and Redis CPU to renew each", format: duration},
 }
 
 // advantage returns how many times better ours is than theirs.

@@ -36,19 +36,32 @@ type lane struct {
 
 func (c contender) racer(s shape) entrant {
 	return entrant{c.name, c.role, func(r *rig, length time.Duration) (sample, error) {
-		t := track{trial: r.newTrial(s), mayStall: c.role == goPeer || c.role == baseline && s.contended()}
-		var err error
-		if t.opened, err = c.openAll(t.site, s.clients, s.callers); err != nil {
+		t, err := c.openTrack(r, s)
+		if err != nil {
 			return nil, err
 		}
-		defer closeAll(t.opened)
-		if s.sale {
-			_, addr := t.site.home(t.soldKey)
-			t.store = redis.NewClient(&redis.Options{Addr: addr})
-			defer func() { _ = t.store.Close() }()
-		}
+		defer t.close()
 		return t.measure(t.race, c.direct, length)
 	}}
+}
+
+func (c contender) openTrack(r *rig, s shape) (t track, err error) {
+	t = track{trial: r.newTrial(s), mayStall: c.role == goPeer || c.role == baseline && s.contended()}
+	if t.opened, err = c.openAll(t.site, s.clients, s.callers); err != nil {
+		return track{}, err
+	}
+	if s.sale {
+		_, addr := t.site.home(t.soldKey)
+		t.store = redis.NewClient(&redis.Options{Addr: addr})
+	}
+	return t, nil
+}
+
+func (t track) close() {
+	closeAll(t.opened)
+	if t.store != nil {
+		_ = t.store.Close()
+	}
 }
 
 func (t track) race(length time.Duration, linger bool) (tally, error) {

@@ -62,15 +62,6 @@ func (r result) best(of role, m metric) (best series, found bool) {
 	return best, found
 }
 
-func (all results) find(id string) result {
-	for _, r := range all {
-		if r.id == id {
-			return r
-		}
-	}
-	return result{}
-}
-
 // quantile interpolates between the two nearest values.
 func quantile(values []float64, q float64) float64 {
 	sorted := slices.Sorted(slices.Values(values))

@@ -14,9 +14,12 @@ const (
 	loopback network = iota
 	delayed
 	cluster
+	wideCluster
 )
 
 const addedRoundTrip = time.Millisecond
+
+var masters = map[network]int{cluster: 3, wideCluster: 9}
 
 // site is a place where clients find Redis.
 type site struct {
@@ -38,9 +41,9 @@ func (r *rig) site(n network) *site {
 	case delayed:
 		near := r.site(loopback)
 		s.addr, s.servers = startRelay(r.tb, near.addr, addedRoundTrip), near.servers
-	case cluster:
+	case cluster, wideCluster:
 		// A saturated machine must not pass for a failed node.
-		s.cluster = redistest.StartCluster(r.tb, 3, 0)
+		s.cluster = redistest.StartCluster(r.tb, masters[n], 0)
 		s.addr, s.servers = s.cluster.Servers[0].Addr, s.cluster.Servers
 		for _, server := range s.servers {
 			server.Do("CONFIG", "SET", "cluster-node-timeout", "15000")
@@ -61,8 +64,12 @@ func (s *site) home(key string) (*redistest.Server, string) {
 
 // info returns the fields of one section of a server's INFO.
 func info(server *redistest.Server, section string) map[string]string {
+	return infoFields(server.Text("INFO", section))
+}
+
+func infoFields(text string) map[string]string {
 	fields := map[string]string{}
-	for line := range strings.Lines(server.Text("INFO", section)) {
+	for line := range strings.Lines(text) {
 		if key, value, ok := strings.Cut(strings.TrimSpace(line), ":"); ok {
 			fields[key] = value
 		}

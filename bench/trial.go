@@ -40,22 +40,18 @@ type raceFunc func(length time.Duration, linger bool) (tally, error)
 
 // racers returns the contenders that can run this shape.
 func racers(s shape) []entrant {
-	contenders := libraries
-	if s.nested {
-		contenders = []contender{leashLock}
-	}
 	var entrants []entrant
-	for _, c := range contenders {
+	for _, c := range libraries {
 		entrants = append(entrants, c.racer(s))
 	}
 	entrants = append(entrants, javaRacer(s))
-	if !s.contended() && !s.nested {
-		entrants = append(entrants, floor.racer(s))
+	if !s.contended() {
+		return append(entrants, floor.racer(s))
 	}
-	if s.contended() && s.network == loopback {
+	if s.network == loopback {
 		entrants = append(entrants, napping.racer(s))
 	}
-	return entrants
+	return append(entrants, inMemory.racer(s))
 }
 
 func (r *rig) newTrial(s shape) trial {
@@ -66,19 +62,26 @@ func (r *rig) newTrial(s shape) trial {
 	return t
 }
 
-// measure warms up, times one race, and checks that no sale was lost.
-func (t trial) measure(race raceFunc, direct []string, length time.Duration) (sample, error) {
+func (t trial) warmUp(race raceFunc, length time.Duration) error {
 	// Two holders would hardly ever meet in an empty critical section, so the warm-up widens it.
 	t.resetSales()
-	warm, err := race(length/5, true)
+	warm, err := race(length, true)
 	if err == nil {
 		err = t.checkSales(warm.total)
 	}
 	if err != nil {
-		return nil, fmt.Errorf("warm-up: %w", err)
+		return fmt.Errorf("warm-up: %w", err)
 	}
 	t.resetSales()
 	runtime.GC() // the last contender's garbage
+	return nil
+}
+
+// measure warms up, times one race, and checks that no sale was lost.
+func (t trial) measure(race raceFunc, direct []string, length time.Duration) (sample, error) {
+	if err := t.warmUp(race, length/5); err != nil {
+		return nil, err
+	}
 	read := t.site.meter()
 	score, err := race(length, false)
 	if err != nil {
@@ -89,11 +92,7 @@ func (t trial) measure(race raceFunc, direct []string, length time.Duration) (sa
 }
 
 func (t trial) sample(score tally, used usage, direct []string, length time.Duration) sample {
-	var inTime float64
-	for _, n := range score.served {
-		inTime += float64(n)
-	}
-	total := float64(score.total)
+	inTime, total := sum(score.served), float64(score.total)
 	if t.sale {
 		used.calls["get"] -= total
 		used.calls["set"] -= total
@@ -108,14 +107,28 @@ func (t trial) sample(score tally, used usage, direct []string, length time.Dura
 	}
 	if t.contended() {
 		s[worstWait] = score.worstWait.Seconds()
-		s[share] = float64(slices.Min(score.served)) * float64(t.clients) / max(inTime, 1)
+		s[share] = worstShare(score.served)
 	} else if t.callers == 1 {
 		s[timeEach] = length.Seconds() / inTime
+	}
+	if t.site.cluster != nil {
+		s[busMessages] = used.busMessages / total
 	}
 	if score.stalled > 0 {
 		s[stalled] = float64(score.stalled)
 	}
 	return s
+}
+
+func sum(counts []int64) (total float64) {
+	for _, n := range counts {
+		total += float64(n)
+	}
+	return total
+}
+
+func worstShare(served []int64) float64 {
+	return float64(slices.Min(served)) * float64(len(served)) / max(sum(served), 1)
 }
 
 func (t trial) resetSales() {

@@ -14,9 +14,10 @@ var topLevel = []string{
 
 // usage holds running totals of what the servers and this process have spent.
 type usage struct {
-	calls    map[string]float64 // by command, whether a client or a script called it
-	redisCPU float64            // seconds
-	mallocs  float64
+	calls       map[string]float64 // by command, whether a client or a script called it
+	redisCPU    float64            // seconds
+	busMessages float64            // sent between a Cluster's nodes, without their heartbeats
+	mallocs     float64
 }
 
 // meter starts counting. The function that it returns gives the usage since.
@@ -28,8 +29,12 @@ func (s *site) meter() func() usage {
 		u := s.serverUsage()
 		u.mallocs = mallocs - before.mallocs
 		u.redisCPU -= before.redisCPU
+		u.busMessages -= before.busMessages
 		for command, n := range before.calls {
 			u.calls[command] -= n
+		}
+		if s.cluster != nil {
+			u.calls["cluster"] -= float64(len(s.servers)) // the meter's own
 		}
 		return u
 	}
@@ -44,6 +49,11 @@ func (s *site) serverUsage() usage {
 			command, _, _ := strings.Cut(strings.TrimPrefix(field, "cmdstat_"), "|")
 			calls, _, _ := strings.Cut(strings.TrimPrefix(stats, "calls="), ",")
 			u.calls[command] += number(calls)
+		}
+		if s.cluster != nil {
+			bus := infoFields(server.Text("CLUSTER", "INFO"))
+			u.busMessages += number(bus["cluster_stats_messages_sent"]) -
+				number(bus["cluster_stats_messages_ping_sent"]) - number(bus["cluster_stats_messages_pong_sent"])
 		}
 	}
 	delete(u.calls, "info") // the meter's own
