@@ -1,0 +1,268 @@
+package sim
+
+import (
+	"context"
+	"fmt"
+	"time"
+
+	"github.com/leash/leash/internal/engine"
+	"github.com/leash/leash/internal/errs"
+	"github.com/leash/leash/internal/store"
+)
+
+var errBroken = fmt.Errorf("%w: the connection broke", errs.ErrUnavailable)
+
+// client is an engine and its engine.Store: the network between it and the keys. The world's mutex guards it.
+type client struct {
+	*world
+	id     int
+	engine *engine.Engine
+
+	waiters   map[string]store.Waiter
+	strays    map[string]time.Duration // by owner: when an abandoned attempt reaches the server
+	owed      int                      // calls without an answer
+	owedSince time.Duration
+
+	pauseFrom, pauseTo time.Duration
+	troubleUntil       time.Duration // the end of its last fault, or 0
+}
+
+// trip is the fate of one call.
+type trip struct {
+	out, back      time.Duration
+	dropped, broke bool // the request never arrives; the caller gets an error for a reply
+}
+
+func (c *client) delay() time.Duration {
+	if c.steady {
+		return c.rtt / 2
+	}
+	return c.between(c.rtt*4/10, c.rtt*6/10)
+}
+
+func (c *client) plan() trip {
+	t := trip{out: c.delay(), back: c.delay()}
+	if c.weather != lossy && c.weather != stormy || c.random.Float64() >= c.faultRate {
+		return t
+	}
+	late := c.between(0, 100*time.Millisecond)
+	if c.weather == stormy {
+		late = c.spread(10*time.Millisecond, 2*c.lease)
+	}
+	switch c.random.IntN(4) {
+	case 0:
+		t.dropped, t.broke = true, true
+	case 1:
+		t.broke = true
+	case 2:
+		t.out += late
+	default:
+		t.back += late
+	}
+	c.totals.faults++
+	c.troubleUntil = max(c.troubleUntil, c.now()+t.out+t.back)
+	return t
+}
+
+// try runs a step on the server. If it is abandoned on its way there, it still runs, at the time returned.
+func (c *client) try(ctx context.Context, deadline time.Time, step func()) (stray time.Duration, _ *store.Failure) {
+	c.thaw()
+	if failure := sleep(ctx, deadline, 0); failure != nil {
+		failure.MayHaveRun = false
+		return 0, failure
+	}
+	c.mu.Lock()
+	t, now := c.plan(), c.now()
+	if c.owed++; c.owed == 1 {
+		c.owedSince = now
+	}
+	c.totals.trips++
+	c.lastCall = now
+	c.mu.Unlock()
+
+	arrive := func() {
+		if !t.dropped {
+			c.locked(step)
+		}
+	}
+	failure := sleep(ctx, deadline, t.out)
+	if failure != nil {
+		stray = now + t.out
+		time.AfterFunc(stray-c.now(), arrive)
+	} else {
+		arrive()
+		failure = sleep(ctx, deadline, t.back)
+	}
+	c.thaw()
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if c.owed--; failure == nil && t.broke {
+		failure = &store.Failure{Err: errBroken, Passing: true, MayHaveRun: true}
+	} else if failure == nil {
+		c.owedSince = c.now()
+	}
+	return stray, failure
+}
+
+func (c *client) retry(ctx context.Context, deadline time.Time, step func()) (repeated bool, _ *store.Failure) {
+	for failures := 1; ; failures++ {
+		_, failure := c.try(ctx, deadline, step)
+		if failure == nil || !failure.Passing || sleep(ctx, deadline, store.Backoff(failures)) != nil {
+			return failures > 1, failure
+		}
+	}
+}
+
+// sleep fails if ctx or the deadline ends it.
+func sleep(ctx context.Context, deadline time.Time, d time.Duration) *store.Failure {
+	left := time.Until(deadline)
+	if !rest(ctx.Done(), min(d, left)) {
+		return &store.Failure{Err: ctx.Err(), MayHaveRun: true}
+	}
+	if left <= d {
+		return &store.Failure{Err: errs.ErrSilent, Passing: true, MayHaveRun: true}
+	}
+	return nil
+}
+
+// rest reports false if done cuts it short.
+func rest(done <-chan struct{}, d time.Duration) bool {
+	if done == nil || d <= 0 {
+		time.Sleep(d)
+		return !isClosed(done)
+	}
+	timer := time.NewTimer(d)
+	select {
+	case <-timer.C:
+		return true
+	case <-done:
+		timer.Stop()
+		return false
+	}
+}
+
+func isClosed(done <-chan struct{}) bool {
+	select {
+	case <-done:
+		return true
+	default:
+		return false
+	}
+}
+
+func (c *client) isPaused() bool {
+	return c.pauseTo > 0 && c.pauseFrom <= c.now() && c.now() < c.pauseTo
+}
+
+// thaw waits for the end of a pause, whatever the deadline.
+func (c *client) thaw() {
+	if c.isPaused() {
+		time.Sleep(c.pauseTo - c.now())
+	}
+}
+
+// call sends a wake-up from the server.
+func (c *client) call(owner string) {
+	t := c.plan()
+	if t.broke || c.bug == nobodyWoken {
+		return
+	}
+	if c.bug == wokenLate {
+		t.back += 8 * c.rtt
+	}
+	time.AfterFunc(t.back, func() {
+		c.thaw()
+		c.mu.Lock()
+		waiter := c.waiters[owner]
+		c.mu.Unlock()
+		if waiter != nil {
+			waiter.Wake()
+		}
+	})
+}
+
+// strayFor returns how long a call for the owner must wait, so as not to overtake an abandoned attempt.
+func (c *client) strayFor(o *store.Owner) time.Duration {
+	if at, found := c.strays[o.Name]; found {
+		return at + 1 - c.now()
+	}
+	return 0
+}
+
+func (c *client) Acquire(ctx context.Context, deadline time.Time, o *store.Owner, ask store.Ask) (store.Answer, *store.Failure) {
+	c.mu.Lock()
+	if ask.Waiter != nil {
+		c.waiters[o.Name] = ask.Waiter
+	}
+	wait, sent := c.strayFor(o), time.Now()
+	c.mu.Unlock()
+	if wait > 0 {
+		if failure := sleep(ctx, deadline, wait); failure != nil {
+			failure.MayHaveRun = false
+			return store.Answer{}, failure
+		}
+	}
+	o.Companion(ask.Owners - 1) // sets their names aside now, as a stray step must not
+	var answer store.Answer
+	stray, failure := c.try(ctx, deadline, func() { answer = c.keys[o.Key].acquire(c, o, ask) })
+	if failure == nil {
+		answer.Sent = sent
+		return answer, nil
+	}
+	for i := 0; stray > 0 && i < ask.Owners; i++ {
+		c.locked(func() { c.strays[o.Companion(i).Name] = stray })
+	}
+	return store.Answer{}, failure
+}
+
+func (c *client) Release(deadline time.Time, o *store.Owner) (store.Released, *store.Failure) {
+	if o.Form == latchKind.Form {
+		return store.Released{}, nil
+	}
+	c.mu.Lock()
+	wait := c.strayFor(o)
+	c.mu.Unlock()
+	if wait > 0 {
+		time.Sleep(wait)
+		deadline = time.Now().Add(max(time.Until(deadline), time.Second))
+	}
+	var held bool
+	repeated, failure := c.retry(context.Background(), deadline, func() { held = c.keys[o.Key].release(o) })
+	return store.Released{Held: failure == nil && held, Repeated: repeated}, failure
+}
+
+func (c *client) Recount(ctx context.Context, deadline time.Time, o *store.Owner, _ store.Depth) (bool, *store.Failure) {
+	var held bool
+	_, failure := c.retry(ctx, deadline, func() { held = c.keys[o.Key].renew(o.Name, 0) })
+	return failure == nil && held, failure
+}
+
+func (c *client) Renew(deadline time.Time, renewals []store.Renewal, settle func(store.Renewed)) {
+	outcome, gone := store.Renewed{Sent: time.Now()}, make([]bool, len(renewals))
+	for i := range renewals {
+		outcome.Which = append(outcome.Which, i)
+	}
+	_, failure := c.try(context.Background(), deadline, func() {
+		for i, r := range renewals {
+			gone[i] = !c.keys[r.Owner.Key].renew(r.Owner.Name, r.Lease)
+		}
+	})
+	if outcome.Gone = gone; failure != nil {
+		outcome.Gone, outcome.Err = make([]bool, len(renewals)), failure.Err
+	}
+	settle(outcome)
+}
+
+func (c *client) Keep(deadline time.Time, key string, places store.Places) {
+	_, _ = c.try(context.Background(), deadline, func() { c.keys[key].keep(c, places) })
+}
+
+func (c *client) Forget(o *store.Owner) { c.locked(func() { delete(c.waiters, o.Name) }) }
+
+func (c *client) Silent(string) bool {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	return c.owed > 0 && (c.bug == silentAtOnce || c.now()-c.owedSince > 250*time.Millisecond+4*c.rtt)
+}
+
+func (c *client) RTT(string) time.Duration { return c.rtt }

@@ -1,0 +1,87 @@
+package sim
+
+import (
+	"flag"
+	"runtime/debug"
+	"testing"
+	"testing/synctest"
+	"time"
+)
+
+var (
+	firstSeed  = flag.Uint64("seed", 1, "the seed of the first round; each further round takes the next")
+	operations = flag.Int("operations", 150_000, "how many calls and Unlocks to simulate")
+)
+
+type totals struct {
+	calls, unlocks, passed, refused, cancelled, unavailable, lostEarly, lost, trips, faults int
+}
+
+func (t *totals) add(o totals) {
+	*t = totals{
+		t.calls + o.calls, t.unlocks + o.unlocks, t.passed + o.passed, t.refused + o.refused, t.cancelled + o.cancelled,
+		t.unavailable + o.unavailable, t.lostEarly + o.lostEarly, t.lost + o.lost, t.trips + o.trips, t.faults + o.faults,
+	}
+}
+
+func play(t *testing.T, seed uint64, planted bug) (r *round) {
+	synctest.Test(t, func(*testing.T) {
+		r = newRound(seed, planted)
+		r.run()
+	})
+	return r
+}
+
+func TestSimulation(t *testing.T) {
+	defer debug.SetGCPercent(debug.SetGCPercent(800)) // little stays alive, so collections would be frequent
+	var sum totals
+	seed, failed, start := *firstSeed, 0, time.Now()
+	for ; sum.calls+sum.unlocks < *operations && failed < 20; seed++ {
+		r := play(t, seed, none)
+		sum.add(r.totals)
+		for broken, how := range r.objections {
+			t.Errorf("seed %d, %v: %s: %s", seed, r, broken, how)
+		}
+		failed += min(len(r.objections), 1)
+	}
+	done := sum.calls + sum.unlocks
+	t.Logf("%d operations, %.0f a second; seeds %d to %d, of which %d failed",
+		done, float64(done)/time.Since(start).Seconds(), *firstSeed, seed-1, failed)
+	t.Logf("%d calls: %d held and unlocked, %d past a latch, %d not acquired, %d ended by their context, %d unavailable, %d lost on the way",
+		sum.calls, sum.unlocks, sum.passed, sum.refused, sum.cancelled, sum.unavailable, sum.lostEarly)
+	t.Logf("%d holds lost; %d round trips; %d faults", sum.lost, sum.trips, sum.faults)
+}
+
+// bug is a flaw planted in the store.
+type bug string
+
+const (
+	none             bug = ""
+	readsBesideWrite bug = "a reader enters beside a writer"
+	leaseCutShort    bug = "a lease is cut short"
+	placeLeftBehind  bug = "a release leaves the place"
+	retryAtOnce      bug = "a refusal says to ask at once"
+	nobodyWoken      bug = "nobody is woken"
+	queueIgnored     bug = "the queue is ignored"
+	placeLastsLong   bug = "a place lasts too long"
+	wokenLate        bug = "wake-ups dawdle"
+	silentAtOnce     bug = "any wait counts as silence"
+)
+
+func TestPlantedBugsAreCaught(t *testing.T) {
+	for planted, broken := range map[bug]promise{
+		readsBesideWrite: exclusion, leaseCutShort: hearsFirst, placeLeftBehind: nothingLeft,
+		retryAtOnce: noBusyWait, nobodyWoken: noLostWakeUp, queueIgnored: noStarving,
+		placeLastsLong: deadWaiters, wokenLate: fullRate, silentAtOnce: trueErrors,
+	} {
+		t.Run(string(planted), func(t *testing.T) {
+			for seed := range uint64(1000) {
+				if how := play(t, seed, planted).objections[broken]; how != "" {
+					t.Logf("seed %d: %s", seed, how)
+					return
+				}
+			}
+			t.Errorf("no objection under %q", broken)
+		})
+	}
+}

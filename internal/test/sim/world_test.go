@@ -1,0 +1,103 @@
+package sim
+
+import (
+	"math"
+	"math/rand/v2"
+	"strconv"
+	"sync"
+	"time"
+
+	"go.uber.org/zap"
+
+	"github.com/leash/leash/internal/engine"
+	"github.com/leash/leash/internal/event"
+	"github.com/leash/leash/internal/store"
+)
+
+type weather string
+
+const (
+	calm    weather = "calm"
+	lossy   weather = "lossy"   // calls and wake-ups are lost, or a little late
+	pausing weather = "pausing" // one client stops for a while
+	stormy  weather = "stormy"  // they are lost or late by up to two leases, and all clients pause
+)
+
+// setting is the server and the network.
+type setting struct {
+	processes int
+	permits   int // 1 but for a semaphore
+	lease     time.Duration
+	rtt       time.Duration
+	steady    bool // no jitter
+	weather   weather
+	faultRate float64
+	bug       bug
+}
+
+// world is a server and its clients.
+type world struct {
+	setting
+	epoch   time.Time
+	clients []*client
+	keys    map[string]*key
+
+	mu       sync.Mutex
+	random   *rand.Rand
+	lastCall time.Duration
+	limits
+	totals     totals
+	objections map[promise]string // the first for each promise
+}
+
+var names = []string{"a", "b", "c"}
+
+func newWorld(s setting, random *rand.Rand, observer event.Observer) *world {
+	w := &world{setting: s, epoch: time.Now(), keys: map[string]*key{}, random: random, objections: map[promise]string{}}
+	for _, name := range names {
+		w.keys[name] = &key{world: w, name: name, places: map[string]*entry{}, watch: watch{demands: make([]demand, 2*s.processes)}}
+	}
+	for id := range s.processes {
+		c := &client{world: w, id: id, waiters: map[string]store.Waiter{}, strays: map[string]time.Duration{}}
+		c.engine = engine.New(engine.Config{
+			Store: c, OwnerStem: strconv.Itoa(id) + "#", Lease: s.lease, Heartbeat: engine.Heartbeat,
+			Outage: 5 * time.Second, Log: zap.NewNop(), Observer: observer,
+		})
+		w.clients = append(w.clients, c)
+	}
+	return w
+}
+
+func (w *world) close() {
+	for _, c := range w.clients {
+		c.engine.Stop()
+		c.engine.Wait()
+	}
+}
+
+func (w *world) now() time.Duration { return time.Since(w.epoch) }
+
+func (w *world) locked(step func()) {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	step()
+}
+
+func (w *world) between(low, high time.Duration) time.Duration {
+	return low + time.Duration(w.random.Int64N(int64(high-low)+1))
+}
+
+// spread makes each order of magnitude as likely as any other.
+func (w *world) spread(low, high time.Duration) time.Duration {
+	return time.Duration(float64(low) * math.Pow(float64(high)/float64(low), w.random.Float64()))
+}
+
+func (c *client) target(name string, options engine.Options) *engine.Target {
+	t := new(engine.Target)
+	engine.InitTarget(t, c.engine, name, only(options))
+	return t
+}
+
+func only(options engine.Options) []func(*engine.Options) {
+	return []func(*engine.Options){func(o *engine.Options) { *o = options }}
+}
