@@ -17,6 +17,9 @@ const (
 	forever  = 24 * time.Hour
 )
 
+// locks are what a round can be about, each as often as it is named.
+var locks = []string{"lock", "lock", "lock", "fair", "fair", "read-write", "read-write", "semaphore", "semaphore", "multi", "latch"}
+
 // load is what the callers of a round do.
 type load struct {
 	lock     string
@@ -49,7 +52,7 @@ func newRound(seed uint64, planted bug) *round {
 		faultRate: pick(dice, 0.005, 0.05),
 	}
 	l := load{
-		lock:     pick(dice, "lock", "lock", "lock", "fair", "fair", "read-write", "read-write", "semaphore", "semaphore", "multi", "latch"),
+		lock:     pick(dice, locks...),
 		terms:    pick(dice, "plain", "plain", "plain", "fenced", "fixed", "limited", "mixed"),
 		work:     pick(dice, 100*time.Microsecond, 5*time.Millisecond, 40*time.Millisecond),
 		pressure: pick(dice, 0.5, 1.5, 4, 10),
@@ -72,7 +75,10 @@ func newRound(seed uint64, planted bug) *round {
 	return r
 }
 
-func (r *round) String() string { return fmt.Sprintf("%v %v", r.setting, r.load) }
+func (r *round) String() string {
+	return fmt.Sprintf("%s, %s, %d clients, %s, RTT %v, work %v, pressure %v, patience %v, varied %v",
+		r.lock, r.terms, r.processes, r.weather, r.rtt, r.work, r.pressure, r.patiences, r.varied)
+}
 
 // cycle is one sale: its work, the release, the wake-up and the next attempt.
 func (r *round) cycle() time.Duration { return r.work + 2*r.rtt }
@@ -84,6 +90,17 @@ func (r *round) gap() time.Duration {
 // isEven reports whether every grant can serve any caller, for about the same time.
 func (r *round) isEven() bool {
 	return r.weather == calm && !r.varied && r.terms != "mixed" && r.lock != "multi" && r.lock != "latch"
+}
+
+// leastRate is the part of one sale per cycle that an overloaded lock must reach.
+func (r *round) leastRate() float64 {
+	switch {
+	case !r.isEven() || r.pressure < 4:
+		return 0
+	case r.lock == "fair" && r.processes > 1:
+		return 0.25 // the first in the queue is always about to leave, and a grant cannot pass to another client
+	}
+	return 0.7
 }
 
 func (r *round) setLimits() {
@@ -199,11 +216,10 @@ func (r *round) finish() {
 		r.checkEnd(quietSince)
 		// A deadline ends work early, which only adds to the sales.
 		possible := float64(arrivals) / r.pressure
-		if r.isEven() && r.pressure >= 4 && float64(r.sales) < 0.7*possible {
+		if float64(r.sales) < r.leastRate()*possible {
 			r.object(fullRate, "%d sales of %.0f", r.sales, possible)
 		}
 	})
-	r.close()
 }
 
 // serve is the life of one caller.

@@ -169,11 +169,14 @@ func (k *key) release(o *store.Owner) (held bool) {
 }
 
 func (k *key) keep(c *client, places store.Places) {
-	firstLeaves := len(k.queue) > 0 && slices.Contains(places.Leaving, k.queue[0].name)
+	mayHaveLed := false
 	for _, name := range places.Leaving {
+		if p := k.places[name]; p == nil && k.bug != leaverWakesNobody || p != nil && p == k.queue[0] {
+			mayHaveLed = true // an attempt may have removed it already, and that wakes nobody
+		}
 		k.leave(name)
 	}
-	if firstLeaves {
+	if mayHaveLed {
 		k.wake(1)
 	}
 	for _, name := range slices.Concat(places.Staying, places.Joining) {

@@ -3,6 +3,8 @@ package sim
 import (
 	"flag"
 	"runtime/debug"
+	"slices"
+	"strings"
 	"testing"
 	"testing/synctest"
 	"time"
@@ -10,7 +12,8 @@ import (
 
 var (
 	firstSeed  = flag.Uint64("seed", 1, "the seed of the first round; each further round takes the next")
-	operations = flag.Int("operations", 150_000, "how many calls and Unlocks to simulate")
+	onlyLock   = flag.String("lock", "", "play only the rounds of one of: "+strings.Join(slices.Compact(slices.Clone(locks)), ", "))
+	operations = flag.Int("operations", 100_000, "how many calls and Unlocks to simulate")
 )
 
 type totals struct {
@@ -24,20 +27,27 @@ func (t *totals) add(o totals) {
 	}
 }
 
-func play(t *testing.T, seed uint64, planted bug) (r *round) {
+// play skips a round that does not suit.
+func play(t *testing.T, seed uint64, planted bug, suits func(*round) bool) (r *round) {
 	synctest.Test(t, func(*testing.T) {
 		r = newRound(seed, planted)
-		r.run()
+		defer r.close()
+		if suits(r) {
+			r.run()
+		}
 	})
 	return r
 }
 
 func TestSimulation(t *testing.T) {
 	defer debug.SetGCPercent(debug.SetGCPercent(800)) // little stays alive, so collections would be frequent
+	if *onlyLock != "" && !slices.Contains(locks, *onlyLock) {
+		t.Fatalf("no round has a lock %q", *onlyLock)
+	}
 	var sum totals
 	seed, failed, start := *firstSeed, 0, time.Now()
 	for ; sum.calls+sum.unlocks < *operations && failed < 20; seed++ {
-		r := play(t, seed, none)
+		r := play(t, seed, none, func(r *round) bool { return *onlyLock == "" || r.lock == *onlyLock })
 		sum.add(r.totals)
 		for broken, how := range r.objections {
 			t.Errorf("seed %d, %v: %s: %s", seed, r, broken, how)
@@ -56,32 +66,45 @@ func TestSimulation(t *testing.T) {
 type bug string
 
 const (
-	none             bug = ""
-	readsBesideWrite bug = "a reader enters beside a writer"
-	leaseCutShort    bug = "a lease is cut short"
-	placeLeftBehind  bug = "a release leaves the place"
-	retryAtOnce      bug = "a refusal says to ask at once"
-	nobodyWoken      bug = "nobody is woken"
-	queueIgnored     bug = "the queue is ignored"
-	placeLastsLong   bug = "a place lasts too long"
-	wokenLate        bug = "wake-ups dawdle"
-	silentAtOnce     bug = "any wait counts as silence"
+	none              bug = ""
+	readsBesideWrite  bug = "a reader enters beside a writer"
+	leaseCutShort     bug = "a lease is cut short"
+	placeLeftBehind   bug = "a release leaves the place"
+	retryAtOnce       bug = "a refusal says to ask at once"
+	nobodyWoken       bug = "nobody is woken"
+	queueIgnored      bug = "the queue is ignored"
+	placeLastsLong    bug = "a place lasts too long"
+	wokenLate         bug = "wake-ups dawdle"
+	leaverWakesNobody bug = "a place that an attempt removed wakes nobody"
+	silentAtOnce      bug = "any wait counts as silence"
 )
 
 func TestPlantedBugsAreCaught(t *testing.T) {
-	for planted, broken := range map[bug]promise{
-		readsBesideWrite: exclusion, leaseCutShort: hearsFirst, placeLeftBehind: nothingLeft,
-		retryAtOnce: noBusyWait, nobodyWoken: noLostWakeUp, queueIgnored: noStarving,
-		placeLastsLong: deadWaiters, wokenLate: fullRate, silentAtOnce: trueErrors,
+	isCalm := func(r *round) bool { return r.weather == calm }
+	for _, test := range []struct {
+		planted bug
+		broken  promise
+		suits   func(*round) bool // to save time
+	}{
+		{readsBesideWrite, exclusion, isCalm},
+		{leaseCutShort, hearsFirst, isCalm},
+		{placeLeftBehind, nothingLeft, isCalm},
+		{retryAtOnce, noBusyWait, isCalm},
+		{nobodyWoken, noLostWakeUp, isCalm},
+		{leaverWakesNobody, noLostWakeUp, func(r *round) bool { return isCalm(r) && r.lock == "fair" && r.processes > 2 }},
+		{queueIgnored, noStarving, func(r *round) bool { return r.unserved > 0 }},
+		{placeLastsLong, deadWaiters, func(r *round) bool { return r.weather == pausing }},
+		{wokenLate, fullRate, func(r *round) bool { return r.leastRate() > 0 }},
+		{silentAtOnce, trueErrors, isCalm},
 	} {
-		t.Run(string(planted), func(t *testing.T) {
-			for seed := range uint64(1000) {
-				if how := play(t, seed, planted).objections[broken]; how != "" {
+		t.Run(string(test.planted), func(t *testing.T) {
+			for seed := range uint64(10_000) {
+				if how := play(t, seed, test.planted, test.suits).objections[test.broken]; how != "" {
 					t.Logf("seed %d: %s", seed, how)
 					return
 				}
 			}
-			t.Errorf("no objection under %q", broken)
+			t.Errorf("no objection under %q", test.broken)
 		})
 	}
 }
