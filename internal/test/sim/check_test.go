@@ -30,6 +30,7 @@ const (
 // limits are how long a client may keep a caller waiting. Zero means that the round sets none.
 type limits struct {
 	whileFree, unserved time.Duration
+	perPlace            bool // whileFree starts again when the first waiter leaves, as Fair callers can do one after another
 }
 
 // watch is what the checker knows of a key. The checks run under the world's mutex.

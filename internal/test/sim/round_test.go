@@ -106,12 +106,13 @@ func (r *round) leastRate() float64 {
 func (r *round) setLimits() {
 	switch r.weather {
 	case calm:
-		r.whileFree = 20 * r.rtt
+		r.whileFree, r.perPlace = 20*r.rtt, r.lock == "fair"
 	case pausing:
 		r.whileFree = 3 * time.Second
 	}
 	if r.isEven() && r.lock != "fair" { // where callers queue by arrival, the impatient never reach the front
-		r.unserved = time.Duration(4*(r.processes+1)) * (r.cycle() + r.work + 2*time.Millisecond)
+		turn := min(max(16*r.rtt, 2*time.Millisecond), 50*time.Millisecond)
+		r.unserved = time.Duration(4*(r.processes+1)) * (r.cycle() + r.work + turn)
 	}
 }
 

@@ -253,6 +253,10 @@ func (k *key) stay(c *client, form *store.Form, name string) *entry {
 func (k *key) leave(name string) {
 	if p := k.places[name]; p != nil {
 		i := slices.Index(k.queue, p)
+		if i == 0 && k.perPlace {
+			k.checkWaits()
+			k.idleSince = k.now()
+		}
 		k.queue = slices.Delete(k.queue, i, i+1)
 		delete(k.places, name)
 		k.version++
