@@ -30,6 +30,19 @@ func (l *Link) MasterOf(ctx context.Context, key string) string {
 	return address
 }
 
+// LiveNode returns the address of a node that answers, or "" if none does.
+func (l *Link) LiveNode(ctx context.Context) string {
+	if !l.Clustered() {
+		return l.MasterOf(ctx, "")
+	}
+	address, _ := askAround(ctx, l, l.Nodes(), func(address string, node rueidis.Client) (string, bool) {
+		// Ending this with ctx would fail the calls that share its dial.
+		err := node.Do(l.life, node.B().Ping().Build()).Error()
+		return address, err == nil || !Passing(err)
+	})
+	return address
+}
+
 // locate asks around, because rueidis keeps its slot map to itself.
 func (l *Link) locate(ctx context.Context, nodes map[string]rueidis.Client, key string) string {
 	ctx, cancel := context.WithCancel(ctx)

@@ -5,9 +5,6 @@ import (
 	"sync"
 	"time"
 
-	"github.com/redis/rueidis"
-
-	"github.com/leash/leash/internal/keys"
 	"github.com/leash/leash/internal/link"
 )
 
@@ -18,6 +15,8 @@ const (
 	sweepEvery       = time.Second
 	subscribeTimeout = 2 * time.Second
 	retryDeniedAfter = time.Minute
+	// retryLoginAfter spares a server that turns the login down. The next token may be a fresh one.
+	retryLoginAfter = 2 * time.Second
 )
 
 // feed keeps a set of channels subscribed: on one connection or, if sharded, on one for each master.
@@ -25,17 +24,18 @@ const (
 // It never sends UNSUBSCRIBE, because rueidis panics beyond recovery if the server answers that
 // with BUSY or MISCONF. It replaces a connection once half of its subscriptions are unwanted.
 type feed struct {
-	link    *link.Link
-	sharded bool
-	deliver func(channel, message string) // runs on rueidis's reader: must not block
-	denied  func(channel string, err error)
+	link      *link.Link
+	sharded   bool
+	deliver   func(channel, message string) // runs on rueidis's reader: must not block
+	denied    func(channel string, err error)
+	lockedOut func(error) // the server has refused a connection
 
 	changed    signal
 	life       context.Context
 	end        context.CancelFunc
 	goroutines sync.WaitGroup
 
-	subscribers map[string]*subscriber // by address; owned by run
+	subscribers map[string]*subscriber // by address; owned by run while that lasts
 
 	mu      sync.Mutex
 	running bool
@@ -45,17 +45,20 @@ type feed struct {
 type topic struct {
 	wanted     int
 	subscriber *subscriber // nil until the subscription is confirmed
+	pending    bool        // a subscriber is at work on it
+	failures   int         // in a row
 	retryAt    time.Time
 }
 
-type subscriber struct {
-	conn   rueidis.DedicatedClient
-	broken bool // guarded by the feed's mutex
+// postpone puts off the next attempt, for longer with each failure.
+func (t *topic) postpone(least time.Duration) {
+	t.failures++
+	t.retryAt = time.Now().Add(max(least, link.Backoff(t.failures)))
 }
 
-func newFeed(l *link.Link, sharded bool, deliver func(channel, message string), denied func(string, error)) *feed {
+func newFeed(l *link.Link, sharded bool, deliver func(channel, message string), denied func(string, error), lockedOut func(error)) *feed {
 	f := &feed{
-		link: l, sharded: sharded, deliver: deliver, denied: denied,
+		link: l, sharded: sharded, deliver: deliver, denied: denied, lockedOut: lockedOut,
 		changed: make(signal, 1), subscribers: map[string]*subscriber{}, topics: map[string]*topic{},
 	}
 	f.life, f.end = context.WithCancel(context.Background())
@@ -93,30 +96,27 @@ func (f *feed) close() {
 	f.end()
 	f.mu.Unlock()
 	f.goroutines.Wait()
+	for address, s := range f.subscribers {
+		delete(f.subscribers, address)
+		s.close()
+	}
 }
 
 func (f *feed) run() {
 	sweep := time.NewTicker(sweepEvery)
 	defer sweep.Stop()
-	for failures := 0; ; {
+	for {
 		f.dropBroken()
 		var retry <-chan time.Time
-		changed := f.changed
-		if f.subscribeMissing() {
-			failures = 0
-		} else {
-			failures++
-			retry, changed = time.After(link.Backoff(failures)), nil
+		if next := f.subscribeMissing(); !next.IsZero() {
+			retry = time.After(time.Until(next))
 		}
 		select {
-		case <-changed:
+		case <-f.changed:
 		case <-retry:
 		case <-sweep.C:
 			f.sweep()
 		case <-f.life.Done():
-			for _, s := range f.subscribers {
-				s.conn.Close()
-			}
 			return
 		}
 	}
@@ -131,7 +131,7 @@ func (f *feed) sweep() {
 	surplus := map[*subscriber]int{}
 	for channel, t := range f.topics {
 		switch {
-		case t.wanted > 0:
+		case t.wanted > 0 || t.pending:
 			surplus[t.subscriber]--
 		case t.subscriber == nil:
 			delete(f.topics, channel)
@@ -140,14 +140,14 @@ func (f *feed) sweep() {
 		}
 	}
 	for address, s := range f.subscribers {
-		s.broken = s.broken || surplus[s] >= 0 || nodes[address] == nil
+		s.broken = s.broken || surplus[s] >= 0 && !s.busy || nodes[address] == nil
 	}
 }
 
 func (f *feed) dropBroken() {
 	for address, s := range f.subscribers {
 		f.mu.Lock()
-		broken := s.broken
+		broken := s.broken && !s.busy
 		if broken {
 			for _, t := range f.topics {
 				if t.subscriber == s {
@@ -158,109 +158,74 @@ func (f *feed) dropBroken() {
 		f.mu.Unlock()
 		if broken {
 			delete(f.subscribers, address)
-			s.conn.Close()
+			f.goroutines.Go(s.close) // a mute server makes it slow
 		}
 	}
 }
 
-// subscribeMissing reports false if something must be tried again soon.
-func (f *feed) subscribeMissing() bool {
-	missing := map[string]*topic{}
+// subscribeMissing hands the channels that are due to their servers' subscribers. It returns when the next is due, or zero.
+func (f *feed) subscribeMissing() (next time.Time) {
+	missing, now := map[string]*topic{}, time.Now()
 	f.mu.Lock()
 	for channel, t := range f.topics {
-		if t.wanted > 0 && t.subscriber == nil && !time.Now().Before(t.retryAt) {
+		switch {
+		case t.wanted == 0 || t.subscriber != nil || t.pending:
+		case !now.Before(t.retryAt):
 			missing[channel] = t
+		case next.IsZero() || t.retryAt.Before(next):
+			next = t.retryAt
 		}
 	}
 	f.mu.Unlock()
 
-	complete := true
-	for channel, t := range missing {
-		slot := keys.Slot(channel)
-		s := f.subscriberFor(channel)
-		if s == nil {
-			return false
-		}
-		err := f.subscribe(s, channel)
-		refusal, refused := rueidis.IsRedisErr(err)
-		f.mu.Lock()
-		switch {
-		case err == nil:
-			t.subscriber = s
-		case !refused:
-			s.broken, complete = true, false
-			f.link.SetMaster(slot, "")
-		case link.Passing(err):
-			to, _ := refusal.IsMoved()
-			f.link.SetMaster(slot, to)
-			complete = false
-		default:
-			t.retryAt = time.Now().Add(retryDeniedAfter)
-		}
-		f.mu.Unlock()
-		switch {
-		case err == nil:
-			f.deliver(channel, subscribed)
-		case !refused:
-			return false
-		case !link.Passing(err):
-			f.denied(channel, err)
-		}
-	}
-	return complete
-}
-
-func (f *feed) subscribe(s *subscriber, channel string) error {
 	ctx, cancel := context.WithTimeout(f.life, subscribeTimeout)
 	defer cancel()
-	if f.sharded {
-		return s.conn.Do(ctx, s.conn.B().Ssubscribe().Channel(channel).Build()).Error()
+	batches := map[*subscriber]map[string]*topic{}
+	for channel, t := range missing {
+		s := f.subscriberFor(ctx, channel)
+		if batches[s] == nil {
+			batches[s] = map[string]*topic{}
+		}
+		batches[s][channel] = t
 	}
-	return s.conn.Do(ctx, s.conn.B().Subscribe().Channel(channel).Build()).Error()
+
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	for s, batch := range batches {
+		switch {
+		case s == nil:
+			for _, t := range batch {
+				t.postpone(0)
+			}
+			f.changed.raise()
+		case !s.busy: // otherwise the end of its work brings us back
+			s.busy = true
+			for _, t := range batch {
+				t.pending = true
+			}
+			f.goroutines.Go(func() { f.subscribeAll(s, batch) })
+		}
+	}
+	return next
 }
 
 // subscriberFor returns nil if the Link knows no node just now.
-func (f *feed) subscriberFor(channel string) *subscriber {
-	if !f.sharded {
+func (f *feed) subscriberFor(ctx context.Context, channel string) *subscriber {
+	var address string
+	if f.sharded {
+		address = f.link.MasterOf(ctx, channel)
+	} else {
 		for _, s := range f.subscribers {
 			return s // any node hears a plain message
 		}
+		address = f.link.LiveNode(ctx)
 	}
-	ctx, cancel := context.WithTimeout(f.life, subscribeTimeout)
-	defer cancel()
-	address := f.link.MasterOf(ctx, channel)
-	if s := f.subscribers[address]; s != nil {
-		return s
-	}
-	node := f.link.Nodes()[address]
-	if node == nil {
-		return nil
-	}
-	s := &subscriber{}
-	s.conn, _ = node.Dedicate() // its release function would send UNSUBSCRIBE; Close does not
-	f.subscribers[address] = s
-	lost := func() {
-		f.mu.Lock()
-		s.broken = true
-		f.mu.Unlock()
-		f.changed.raise()
-	}
-	closed := s.conn.SetPubSubHooks(rueidis.PubSubHooks{
-		OnMessage: func(m rueidis.PubSubMessage) { f.deliver(m.Channel, m.Message) },
-		OnSubscription: func(m rueidis.PubSubSubscription) {
-			if m.Kind == "sunsubscribe" { // the slot has moved
-				lost()
-			}
-		},
-	})
-	f.goroutines.Go(func() {
-		select {
-		case <-closed: //nolint:errcheck // whatever the reason, the cure is a new connection
-			lost()
-		case <-f.life.Done():
+	if f.subscribers[address] == nil {
+		if node := f.link.Nodes()[address]; node != nil {
+			f.subscribers[address] = &subscriber{node: node}
 		}
-	})
-	return s
+	}
+	return f.subscribers[address]
 }
 
 // signal wakes one goroutine. It remembers a wake-up that comes before that sleeps.

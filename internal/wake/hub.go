@@ -45,7 +45,7 @@ func NewHub(l *link.Link, log *zap.Logger, ownChannel string) *Hub {
 		link: l, ownChannel: ownChannel,
 		expected: map[string]Waiter{}, listens: map[string][]subscription{}, listeners: map[string]map[string]Waiter{},
 	}
-	var warning sync.Once
+	var warning, loginWarning sync.Once
 	denied := func(channel string, err error) {
 		if channel != ownChannel && strings.HasPrefix(channel, "redisson_") {
 			return // it lies outside the key prefix, so a sound ACL may deny it
@@ -55,9 +55,14 @@ func NewHub(l *link.Link, log *zap.Logger, ownChannel string) *Hub {
 				zap.String("channel", channel), zap.Error(err))
 		})
 	}
-	h.own = newFeed(l, false, h.call, denied)
-	h.plain = newFeed(l, false, h.broadcast, denied)
-	h.sharded = newFeed(l, true, h.broadcast, func(string, error) {}) // Redis 6.2 has no sharded channels
+	lockedOut := func(err error) {
+		loginWarning.Do(func() {
+			log.Warn("leash cannot connect for wake-ups, so waiters only recheck until it can", zap.Error(err))
+		})
+	}
+	h.own = newFeed(l, false, h.call, denied, lockedOut)
+	h.plain = newFeed(l, false, h.broadcast, denied, lockedOut)
+	h.sharded = newFeed(l, true, h.broadcast, func(string, error) {}, lockedOut) // Redis 6.2 has no sharded channels
 	return h
 }
 

@@ -41,16 +41,15 @@ func (f *fixture) handOver(redis *redistest.Node, name string, holder, waiter le
 	f.ok(<-done)
 }
 
-// awaitListener waits until a client has subscribed to its wake-ups.
-func (f *fixture) awaitListener(nodes ...*redistest.Node) {
+// awaitListeners waits until so many clients have subscribed to their wake-ups.
+func (f *fixture) awaitListeners(clients int, nodes ...*redistest.Node) {
 	f.Helper()
-	redistest.Eventually(f, "a subscription", func() bool {
+	redistest.Eventually(f, "the subscriptions", func() bool {
+		found := 0
 		for _, node := range nodes {
-			if len(node.Strings("PUBSUB", "CHANNELS", keys.WakePrefix("")+"*")) > 0 {
-				return true
-			}
+			found += len(node.Strings("PUBSUB", "CHANNELS", keys.WakePrefix("")+"*"))
 		}
-		return false
+		return found == clients
 	})
 }
 
