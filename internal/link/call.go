@@ -34,6 +34,8 @@ type Reply struct {
 	rueidis.RedisMessage
 	// Unacknowledged is true if too few replicas confirmed a Replicated call.
 	Unacknowledged bool
+
+	waitErr error
 }
 
 // key is "" for a call without keys.

@@ -131,7 +131,7 @@ func (d *direct) keepIfBusy(client rueidis.Client) bool {
 func (l *Link) connectDirect() rueidis.Client {
 	var socket net.Conn
 	var connected atomic.Bool
-	o, era := l.config.Options, l.era.Load()
+	o, era := l.options(), l.era.Load()
 	o.ForceSingleClient, o.AlwaysPipelining = true, false
 	o.Dialer.KeepAlive = -1 // rueidis's pings would make it pipeline
 	o.DialCtxFn = func(ctx context.Context, address string, dialer *net.Dialer, config *tls.Config) (conn net.Conn, err error) {

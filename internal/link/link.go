@@ -50,6 +50,8 @@ type Link struct {
 	dial   dialFunc            // ties a socket to the era
 	direct direct
 
+	lacksRESP3 atomic.Bool
+
 	inFlight      atomic.Int32
 	onceInFlight  atomic.Int32 // those of them that must not run twice
 	troubledUntil atomic.Int64 // Unix nanoseconds
@@ -147,7 +149,7 @@ func (l *Link) joinConnecting() *connecting {
 		l.connecting = attempt
 		l.goroutines.Go(func() {
 			defer close(attempt.done)
-			s, err := l.open()
+			s, err := l.negotiate()
 			l.session.Store(s)
 			if attempt.err = err; err != nil {
 				l.mu.Lock()
@@ -161,7 +163,13 @@ func (l *Link) joinConnecting() *connecting {
 
 // open asks a lone address what it is, because rueidis would take miniredis for a Cluster.
 func (l *Link) open() (*session, error) {
-	options := l.config.Options
+	options := l.options()
+	if options.Sentinel.MasterSet != "" {
+		var err error
+		if options.InitAddress, err = l.vetSentinels(options); err != nil {
+			return nil, explain(err, options)
+		}
+	}
 	if options.Sentinel.MasterSet == "" && len(options.InitAddress) == 1 {
 		if s, err := l.openLone(options); s != nil || err != nil {
 			return s, err

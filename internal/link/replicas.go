@@ -2,13 +2,23 @@ package link
 
 import (
 	"context"
+	"fmt"
 
 	"github.com/redis/rueidis"
 
+	"github.com/leash/leash/internal/errs"
 	"github.com/leash/leash/internal/keys"
 )
 
 const maxRedirections = 5
+
+// Shortfall is the error for an Unacknowledged reply.
+func (r Reply) Shortfall() error {
+	if refusal, refused := rueidis.IsRedisErr(r.waitErr); refused {
+		return fmt.Errorf("%w: the server refuses WAIT, which WithReplicaAck needs: %w", errs.ErrNotReplicated, refusal)
+	}
+	return errs.ErrNotReplicated
+}
 
 // sendAndWait sends the call and WAIT on one connection, the only one that WAIT speaks for.
 // It follows a Cluster's redirections itself: rueidis would send the script on and leave WAIT behind.

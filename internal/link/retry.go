@@ -54,7 +54,7 @@ func (l *Link) Run(ctx context.Context, call Call) (reply Reply, err error) {
 	case failure != nil:
 		return Reply{}, failure.Err
 	case reply.Unacknowledged:
-		return Reply{}, errs.ErrNotReplicated
+		return Reply{}, reply.Shortfall()
 	}
 	return reply, nil
 }

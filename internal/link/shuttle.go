@@ -138,13 +138,13 @@ func (l *Link) carry(address string, load []*passenger) {
 	results := node.DoMulti(ctx, batch...)
 	s.ended(sent, l.now(), results[0].NonRedisError())
 
-	replicas, _ := results[len(results)-1].AsInt64() // a failed WAIT acknowledges nothing
+	replicas, waitErr := results[len(results)-1].AsInt64() // a failed WAIT acknowledges nothing
 	for _, p := range load {
 		if p.asking {
 			results = results[1:]
 		}
 		p.reply, p.err = replyOf(results[0])
-		p.reply.Unacknowledged = replicas < int64(l.config.Replicas)
+		p.reply.Unacknowledged, p.reply.waitErr = replicas < int64(l.config.Replicas), waitErr
 		results = results[1:]
 	}
 }

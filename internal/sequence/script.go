@@ -36,9 +36,9 @@ const (
 
 // answer is a script's reply.
 type answer struct {
-	status         status
-	values         []string
-	unacknowledged bool
+	status    status
+	values    []string
+	shortfall error // unless nil, too few replicas have what it wrote
 }
 
 func (a answer) text(i int) string { return a.values[i] }
@@ -71,7 +71,11 @@ func (t trip) run(call link.Call) (answer, *link.Failure) {
 	if err != nil || len(words) == 0 {
 		return answer{}, final(fmt.Errorf("%w: unexpected reply %s", errs.ErrUnavailable, reply.String()))
 	}
-	return answer{status: status(words[0]), values: words[1:], unacknowledged: reply.Unacknowledged}, nil
+	a := answer{status: status(words[0]), values: words[1:]}
+	if reply.Unacknowledged {
+		a.shortfall = reply.Shortfall()
+	}
+	return a, nil
 }
 
 // write runs a script that changes a counter, and turns the refusals that such scripts share into failures.
@@ -87,9 +91,9 @@ func (t trip) write(script *scripts.Script, keys []string, args ...string) (answ
 		failure = final(ErrOverflow)
 	case a.status == future:
 		failure = final(errBeyondClock)
-	case a.status == ok && a.unacknowledged:
+	case a.status == ok && a.shortfall != nil:
 		// This leaves no mark either: a failover may rightly lose what no replica had.
-		failure = final(errs.ErrNotReplicated)
+		failure = final(a.shortfall)
 	}
 	return a, failure
 }

@@ -85,7 +85,7 @@ func (r *Redis) Acquire(ctx context.Context, deadline time.Time, o *Owner, ask A
 	case err != nil:
 		return Answer{}, &Failure{Err: err}
 	case answer.Verdict == Granted && reply.Unacknowledged:
-		return Answer{}, &Failure{Err: errs.ErrNotReplicated, MayHaveRun: true}
+		return Answer{}, &Failure{Err: reply.Shortfall(), MayHaveRun: true}
 	case answer.Verdict == Refused && ask.Waiter != nil:
 		r.subscribe(o, reason)
 	}

@@ -6,7 +6,6 @@ import (
 	"sync"
 	"time"
 
-	"github.com/leash/leash/internal/errs"
 	"github.com/leash/leash/internal/link"
 	"github.com/leash/leash/scripts"
 )
@@ -133,7 +132,7 @@ func (r *Redis) renewTogether(deadline time.Time, renewals []Renewal, which []in
 		outcome.Err = unexpected(reply)
 		return outcome, false
 	case reply.Unacknowledged:
-		outcome.Err = errs.ErrNotReplicated
+		outcome.Err = reply.Shortfall()
 	}
 	for i := range held {
 		outcome.Gone[i] = held[i] == 0

@@ -22,3 +22,16 @@ func TestKvrocksUnlockFreesTheName(t *testing.T) {
 	f.handOver(redis, "read", a.GetLock("read"), b.GetLock("read"))
 	f.ok(errorOf(b.GetReadWriteLock("read").ReadLock().TryLock(f.ctx)))
 }
+
+// Kvrocks accepts RESP3, and then sends messages as RESP2 does.
+func TestKvrocksWakesWaitersWithDefaults(t *testing.T) {
+	f, redis := onKvrocks(t, "")
+	a, b := f.client(), f.client()
+	for name, get := range exclusiveKinds {
+		hold := f.lock(get(a, name))
+		done := f.waitFor(redis, name, get(b, name))
+		f.awaitListeners(1, redis)
+		f.ok(hold.Unlock())
+		f.ok(<-done)
+	}
+}
