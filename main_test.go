@@ -81,12 +81,17 @@ func startEnterprise(t *testing.T) server {
 	return server{e.URL(), func(string) *redistest.Node { return e.Server.Node }}
 }
 
-// onEveryServer runs tests on miniredis, on a real server, on a Cluster and on what only looks like one server.
+func startKvrocks(t *testing.T) server {
+	s := redistest.StartKvrocks(t)
+	return server{s.URL(), func(string) *redistest.Node { return s.Node }}
+}
+
+// onEveryServer runs tests on miniredis, on a real server, on a Cluster, on Kvrocks and on what only looks like one server.
 func onEveryServer(t *testing.T, tests func(t *testing.T, s server)) {
 	t.Parallel()
 	for name, start := range map[string]func(*testing.T) server{
 		"miniredis": startMiniredis, "standalone": startStandalone, "cluster": startCluster,
-		"enterprise": startEnterprise,
+		"enterprise": startEnterprise, "kvrocks": startKvrocks,
 	} {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()

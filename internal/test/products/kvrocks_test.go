@@ -3,6 +3,7 @@ package products
 import (
 	"testing"
 
+	"github.com/leash/leash"
 	"github.com/leash/leash/internal/test/redistest"
 )
 
@@ -34,4 +35,18 @@ func TestKvrocksWakesWaitersWithDefaults(t *testing.T) {
 		f.ok(hold.Unlock())
 		f.ok(<-done)
 	}
+}
+
+func TestKvrocksRepeatsNoID(t *testing.T) {
+	f, _ := onKvrocks(t, "")
+	f.ok(f.lock(f.client().GetLock("orders")).Unlock()) // the name is free again, whatever PTTL says
+	seen := map[int64]bool{}
+	for _, c := range []*leash.Client{f.client(), f.client()} {
+		ids, err := c.GetIDGenerator("orders").NextN(f.ctx, 1000)
+		f.ok(err)
+		for _, id := range ids {
+			seen[id] = true
+		}
+	}
+	equal(f, len(seen), 2000)
 }
