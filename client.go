@@ -60,7 +60,8 @@ func New(conn rueidis.ClientOption, opts ...Option) (*Client, error) {
 	s.observer = s.observer.Guarded(s.log)
 	id := uuid.NewString()
 	redis := store.New(store.Config{
-		Link: l, Prefix: s.prefix, ClientID: id, Place: s.heartbeat * 5 / 2, WithoutJava: s.withoutJava, Log: s.log,
+		Link: l, Prefix: s.prefix, ClientID: id, Place: s.heartbeat * 5 / 2, WithoutJava: s.withoutJava,
+		ReplicaAck: s.replicas > 0, Log: s.log,
 	})
 	return &Client{
 		link:  l,

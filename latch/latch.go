@@ -64,7 +64,7 @@ func (l *Latch) change(ctx context.Context, op string, script *scripts.Script, a
 	if err != nil {
 		return false, errs.Wrap(op, name, err)
 	}
-	args := []string{argument, keys.OwnLatchChannel(key), l.handle().JavaChannel(kind), redis.ShardedFlag()}
+	args := []string{argument, keys.OwnLatchChannel(key), l.handle().JavaChannel(kind), redis.ShardTag(key)}
 	reply, err := redis.RunOnce(ctx, link.Call{Script: script, Keys: []string{key}, Args: args})
 	changed, _ := reply.AsBool()
 	return changed, errs.Wrap(op, name, err)

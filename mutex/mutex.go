@@ -25,6 +25,8 @@ var kind = &engine.Kind{
 		Keys:             store.WithQueue,
 		SideKeysOptional: true,
 		Args:             store.FencingArgs,
+		Heir:             store.MutexHeir,
+		Combines:         true,
 	},
 }
 

@@ -34,6 +34,8 @@ var lockKind = &engine.Kind{
 		Keys:             store.WithQueue,
 		SideKeysOptional: true,
 		Args:             store.FencingArgs,
+		Heir:             store.LockHeir,
+		Combines:         true,
 		JavaChannel:      keys.LockChannel,
 	},
 }

@@ -20,7 +20,17 @@ type Script struct {
 
 // Load returns the script in the file name+".lua", such as "lock/acquire", and panics if there is none.
 func Load(name string) *Script {
-	source := expand(name)
+	return newScript(expand(name))
+}
+
+// Combine returns the script that runs any number of acquires and releases in one call: see combine/steps.lua.
+// Each of the two becomes a function whose parameters are named as the globals that it reads.
+func Combine(acquire, release *Script) *Script {
+	return newScript("local function acquire(KEYS, ARGV)\n" + acquire.Source + "end\n" +
+		"local function release(KEYS, ARGV)\n" + release.Source + "end\n" + expand("combine/steps"))
+}
+
+func newScript(source string) *Script {
 	sum := sha1.Sum([]byte(source)) //nolint:gosec // as above
 	return &Script{Source: source, SHA: hex.EncodeToString(sum[:])}
 }

@@ -25,7 +25,9 @@ type seat struct {
 	attempts int
 	placed   bool // it may stand in the queue
 	mayHold  int  // how many grants its unanswered attempts may have won
-	round    int  // the roster's last call that named it
+	offer    offer
+	handOff  store.HandOff // the last word of one
+	round    int           // the roster's last call that named it
 }
 
 // attempt is one question to the store.
@@ -101,6 +103,9 @@ func (ln *line) begin(head *waiter) attempt {
 	}
 	if ln.order != noWaiting {
 		a.ask.Waiter = ln
+	}
+	if ln.order == byClient && head.terms.plain() {
+		a.ask.Attempt = ln.seat.attempts
 	}
 	if ln.roster != nil {
 		a.ask.Leaving, a.round = ln.roster.stillAhead(), ln.roster.unfinished()
@@ -213,7 +218,9 @@ func (ln *line) onRefusal(a attempt, answer store.Answer) (pause time.Duration) 
 		ln.dismissAll(errs.ErrNotAcquired)
 		return 0
 	}
-	a.seat.placed = true
+	if a.seat.placed = true; answer.Offered > 0 {
+		a.seat.offer = offer{a.seat.attempts, answer.Sent, answer.Offered}
+	}
 	if g := ln.lane.grants.first(); g != nil && ln.kind.Nesting != Competes && ln.exporter == "" {
 		g.warnOfSelfWait(a.head.start)
 	}
@@ -249,12 +256,13 @@ func (ln *line) onGrant(a attempt, answer store.Answer) (pause time.Duration) {
 		if w.overdue() {
 			continue
 		}
-		h := ln.lane.accept(s.owner.Companion(used), w, answer)
+		h := ln.lane.accept(s.owner.Companion(used), w, answer, w.terms.lease)
 		if h == nil && used == 0 {
 			return ln.onLateGrant(a)
 		} else if h == nil {
 			break
 		}
+		h.grant.busy = s.handOff.Busy
 		ln.remove(w)
 		w.serve(h)
 		used++

@@ -35,9 +35,10 @@ type grant struct {
 	terms     terms
 	token     int64 // 0 if unfenced
 	confirmed time.Time
-	lease     *watchdog.Lease[*grant]
-	trusted   atomic.Int64 // the lease lasts at least until then, on the Engine's clock
-	limit     int64        // and at most
+	busy      time.Duration                          // for how long the lock had gone from holder to holder by then, without being free
+	lease     atomic.Pointer[watchdog.Lease[*grant]] // replaced once, after a hand-off
+	trusted   atomic.Int64                           // the lease lasts at least until then, on the Engine's clock
+	limit     int64                                  // and at most
 
 	// Guarded by the lane's mutex.
 	inLane  link[grant]
@@ -51,7 +52,7 @@ type grant struct {
 }
 
 // accept turns the store's yes into a grant and the waiter's hold. It returns nil if the lease has run out already.
-func (l *lane) accept(owner *store.Owner, w *waiter, answer store.Answer) *Hold {
+func (l *lane) accept(owner *store.Owner, w *waiter, answer store.Answer, lease watchdog.Terms) *Hold {
 	g := &grant{Target: w.Target, kind: w.kind, lane: l, terms: w.terms, token: answer.Token, confirmed: time.Now()}
 	if g.owner.Store(owner); w.ticket != nil {
 		g.token = w.ticket.token
@@ -59,7 +60,10 @@ func (l *lane) accept(owner *store.Owner, w *waiter, answer store.Answer) *Hold 
 	h := w.newHold(g)
 	g.holds.pushBack(&h.inGrant, h)
 
-	if !g.watch(answer.Sent) {
+	if g.limit = math.MaxInt64; w.terms.lease.Limit > 0 {
+		g.limit = int64(answer.Sent.Add(w.terms.lease.Limit).Sub(l.engine.epoch))
+	}
+	if !g.watch(answer.Sent, lease) {
 		return nil
 	}
 	if g.kind.Sole {
@@ -69,40 +73,48 @@ func (l *lane) accept(owner *store.Owner, w *waiter, answer store.Answer) *Hold 
 	return h
 }
 
-func (g *grant) watch(sent time.Time) bool {
-	e, terms := g.engine, g.terms.lease
-	if g.limit = math.MaxInt64; terms.Limit > 0 {
-		g.limit = int64(sent.Add(terms.Limit).Sub(e.epoch))
-	}
+// watch puts the grant under a new lease. It reports false if that has run out, or the grant's earlier one has.
+func (g *grant) watch(sent time.Time, terms watchdog.Terms) bool {
+	e := g.engine
 	e.turnstile.Lock()
 	defer e.turnstile.Unlock()
 	g.mu.Lock() // the watchdog may report a loss before Watch has returned
 	defer g.mu.Unlock()
-	if g.lease = e.watchdog.Watch(g, sent, terms); g.lease != nil {
-		g.trusted.Store(int64(g.lease.Deadline().Sub(e.epoch)))
+	old := g.lease.Load()
+	if old != nil && (g.state != held || time.Until(old.Deadline()) <= 0) {
+		return false
 	}
-	return g.lease != nil
+	lease := e.watchdog.Watch(g, sent, terms)
+	if lease == nil {
+		return false
+	}
+	g.lease.Store(lease)
+	if g.trusted.Store(int64(lease.Deadline().Sub(e.epoch))); old != nil {
+		old.Stop()
+	}
+	return true
 }
 
 // unwatch stops renewal, and returns until when the lease can be trusted.
 func (g *grant) unwatch() time.Time {
 	g.engine.turnstile.Lock()
 	defer g.engine.turnstile.Unlock()
-	g.lease.Stop()
-	return g.lease.Deadline()
+	lease := g.lease.Load()
+	lease.Stop()
+	return lease.Deadline()
 }
 
 func (g *grant) deadline() time.Time {
 	g.engine.turnstile.Lock()
 	defer g.engine.turnstile.Unlock()
-	return g.lease.Deadline()
+	return g.lease.Load().Deadline()
 }
 
 // checkLease notices an expiry before the watchdog does, as after a pause. It returns until when there is no need to look again.
 func (g *grant) checkLease(now int64) int64 {
 	trusted := g.trusted.Load()
 	if now >= trusted {
-		switch trusted = int64(g.lease.Deadline().Sub(g.engine.epoch)); {
+		switch trusted = int64(g.lease.Load().Deadline().Sub(g.engine.epoch)); {
 		case now < trusted:
 			g.trusted.Store(trusted)
 		case trusted == g.limit:
@@ -116,7 +128,12 @@ func (g *grant) checkLease(now int64) int64 {
 
 func lostBecause(reason error) error { return fmt.Errorf("%w: %w", errs.ErrLost, reason) }
 
-func (g *grant) expire(reason error) { g.lose(lostBecause(reason)) }
+func (g *grant) expire(reason error) {
+	if g.terms.lease.Limit == 0 && errors.Is(reason, watchdog.ErrLimit) {
+		reason = watchdog.ErrExpired // it was the short lease of a hand-off
+	}
+	g.lose(lostBecause(reason))
+}
 
 // lose tells the holders, and then stops blocking this process. It leaves the store alone, as their work may still be running.
 // It needs no lane's mutex, and may be called with one.

@@ -196,6 +196,8 @@ func (ln *line) proceed(pause time.Duration) {
 	switch head := ln.head(); {
 	case head == nil:
 		ln.end()
+	case ln.receive(head):
+		ln.proceed(ln.recheck())
 	case pause > 0 && !ln.mustIntroduce(head):
 		ln.state, ln.askAt = resting, time.Now().Add(pause)
 		ln.setTimer()

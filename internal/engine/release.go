@@ -77,7 +77,7 @@ func (g *grant) turnIsOver() bool {
 func (g *grant) release() error {
 	e, owner := g.engine, g.owner.Load()
 	expiry := g.unwatch()
-	released, failure := e.store.Release(g.patience(expiry), owner)
+	released, failure := e.store.Release(g.patience(expiry), owner, g.busy+time.Since(g.confirmed))
 	if released.Yield == 0 || !e.tasks.start(func() { g.yield(released.Yield) }) {
 		g.leaveLane()
 	}
@@ -109,9 +109,9 @@ func (g *grant) leaveLane() {
 // discard releases an owner when nobody waits for the outcome.
 func (e *Engine) discard(owner *store.Owner) {
 	deadline := time.Now().Add(cleanUpFor)
-	if released, _ := e.store.Release(deadline, owner); released.Yield > 0 {
+	if released, _ := e.store.Release(deadline, owner, 0); released.Yield > 0 {
 		time.Sleep(released.Yield)
-		_, _ = e.store.Release(deadline, owner)
+		_, _ = e.store.Release(deadline, owner, 0)
 	}
 }
 

@@ -23,9 +23,10 @@ type waiter struct {
 	request
 	terms terms
 
-	state waiterState
-	hold  *Hold
-	err   error
+	state     waiterState
+	hold      *Hold
+	extending <-chan struct{} // after a hand-off, closed once the extension of the lease is on its way
+	err       error
 
 	decided   chan struct{} // nil until it sleeps
 	cancelled <-chan struct{}
@@ -124,6 +125,7 @@ func (r request) compete() (*Hold, error) {
 	if w.state == dismissed {
 		awaitBriefly(ln.tidied())
 	}
+	awaitBriefly(w.extending) // so that a pause of the caller's does not find it with a short lease
 	return w.outcome()
 }
 

@@ -12,6 +12,7 @@ import (
 	"github.com/redis/rueidis"
 
 	"github.com/leash/leash/internal/errs"
+	"github.com/leash/leash/internal/keys"
 )
 
 // Config describes a Link.
@@ -46,9 +47,10 @@ type Link struct {
 
 	ordinaryDepot, urgentDepot depot
 
-	era    atomic.Pointer[era] // replaced under mu
-	dial   dialFunc            // ties a socket to the era
-	direct direct
+	era     atomic.Pointer[era] // replaced under mu
+	dial    dialFunc            // ties a socket to the era
+	direct  direct
+	watches watches
 
 	lacksRESP3 atomic.Bool
 
@@ -93,10 +95,10 @@ func (l *Link) Clustered() bool {
 	return s != nil && s.clustered
 }
 
-// ShardedFlag is the argument that tells a script to publish to the shard as well, where Java listens on a Cluster.
-func (l *Link) ShardedFlag() string {
+// ShardTag is the argument that lets a script publish in the key's shard: the hash tag of its slot on a Cluster, else "".
+func (l *Link) ShardTag(key string) string {
 	if l.Clustered() {
-		return "sharded"
+		return "{" + keys.InSlot("", keys.Slot(key)) + "}"
 	}
 	return ""
 }
@@ -232,6 +234,9 @@ func (l *Link) openLone(options rueidis.ClientOption) (*session, error) {
 	client.Close()
 	return nil, err
 }
+
+// Go is spawn for those who call the Link.
+func (l *Link) Go(work func()) bool { return l.spawn(work) }
 
 // spawn runs work on a goroutine that Close waits for. It reports false after Close.
 func (l *Link) spawn(work func()) bool {

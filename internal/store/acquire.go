@@ -25,6 +25,8 @@ type Ask struct {
 	Exporter string
 	// Waiter, unless nil, has a refused owner take a place in the queue. It is woken until Forget.
 	Waiter Waiter
+	// Attempt, if positive, numbers the owner's attempts, and lets a release hand it the lock.
+	Attempt int
 	// InOrder forbids doing without the queue.
 	InOrder bool
 	// Leaving are places that this client has given up, and that may still stand ahead.
@@ -56,6 +58,8 @@ type Answer struct {
 
 	// RetryIn is when the obstacle expires, and negative if that is unknown.
 	RetryIn time.Duration
+	// Offered, if positive, is how long from Sent the place lasts, as would a lock that is handed to it.
+	Offered time.Duration
 	// First names the first waiter, if that is the obstacle and the form tells.
 	First string
 }
@@ -69,11 +73,21 @@ func (r *Redis) Acquire(ctx context.Context, deadline time.Time, o *Owner, ask A
 	if failure != nil {
 		return Answer{}, failed(failure)
 	}
+	place, shardChannel, offered := "0", "", false
 	if ask.Waiter != nil {
-		r.hub.Expect(o.Name, ask.Waiter)
+		flags := 0
+		shardChannel = r.shardChannel(o.Key)
+		inShard := r.hub.Expect(o.Name, ask.Waiter, shardChannel)
+		if offered = r.offers(o.Form, ask, inShard); offered {
+			flags = int(o.Form.Heir) + ask.Attempt*flagAttempt
+		}
+		if inShard {
+			flags += flagInShard
+		}
+		place = r.placeWith(flags)
 	}
-	call, sent := r.acquireCall(o, ask, fence), time.Now()
-	reply, failure := r.tryInOrder(ctx, deadline, &o.acquiring, call)
+	call, sent := r.acquireCall(o, ask, place, fence), time.Now()
+	reply, failure := r.tryInOrder(ctx, deadline, &o.acquiring, o.Form, call)
 	if failure != nil && failure.CrossSlot && fence.spansSlots {
 		return r.Acquire(ctx, deadline, o, ask) // the Link is Split now
 	}
@@ -87,17 +101,16 @@ func (r *Redis) Acquire(ctx context.Context, deadline time.Time, o *Owner, ask A
 	case answer.Verdict == Granted && reply.Unacknowledged:
 		return Answer{}, &Failure{Err: reply.Shortfall(), MayHaveRun: true}
 	case answer.Verdict == Refused && ask.Waiter != nil:
-		r.subscribe(o, reason)
+		if r.subscribe(o, reason, shardChannel); offered {
+			answer.Offered = r.place
+		}
 	}
 	answer.Sent = sent
 	return answer, nil
 }
 
-func (r *Redis) acquireCall(o *Owner, ask Ask, fence fence) link.Call {
-	form, place := o.Form, "0"
-	if ask.Waiter != nil {
-		place = r.placeMillis
-	}
+func (r *Redis) acquireCall(o *Owner, ask Ask, place string, fence fence) link.Call {
+	form := o.Form
 	call := link.Call{Script: form.Acquire, Keys: o.keys, Replicated: form.Renew != nil, Repeatable: true}
 	switch {
 	case fence.counter != "":
@@ -145,12 +158,13 @@ func decodeAnswer(reply link.Reply, form *Form, ask Ask) (answer Answer, reason 
 }
 
 // subscribe makes sure that a refused owner hears of the obstacle's end.
-func (r *Redis) subscribe(o *Owner, reason string) {
+func (r *Redis) subscribe(o *Owner, reason, shardChannel string) {
 	form := o.Form
 	if form.OwnChannel != nil {
 		r.hub.Listen(o.Name, form.OwnChannel(o.Key))
 	} else {
 		r.hub.Start()
+		r.hub.ListenInShard(o.Name, shardChannel)
 	}
 	if reason == "listen" && form.JavaChannel != nil && !r.withoutJava {
 		r.hub.Listen(o.Name, form.JavaChannel(o.Key))

@@ -25,6 +25,10 @@ type Form struct {
 	// Objection explains a reason in Acquire's reply that only this form gives.
 	Objection func(reason string, number int64, ask Ask) error
 
+	// Heir says what a release may write a waiter into. Combines is true if steps for several keys can share a script call.
+	Heir     Heir
+	Combines bool
+
 	// OwnerSuffix ends the name of each owner.
 	OwnerSuffix string
 	// JavaChannel names where Redisson announces a release, if it shares this form.

@@ -108,7 +108,7 @@ func force(ctx context.Context, l *link.Link, prefix, key, javaChannel string, e
 	if err := l.Ready(ctx); err != nil {
 		return false, err
 	}
-	args := []string{expected.Layout, keys.WakePrefix(prefix), javaChannel, l.ShardedFlag()}
+	args := []string{expected.Layout, keys.WakePrefix(prefix), javaChannel, l.ShardTag(key)}
 	for _, h := range expected.Holders {
 		args = append(args, h.Owner)
 	}

@@ -30,13 +30,17 @@ func (r *Redis) Keep(deadline time.Time, key string, places Places) {
 	var calls sync.WaitGroup
 	defer calls.Wait()
 	queue := []string{keys.Queue(key)}
-	send := func(script *scripts.Script, first string, waiters []string, size int) {
+	send := func(script *scripts.Script, waiters []string, size int, first ...string) {
 		for chunk := range slices.Chunk(waiters, size) {
-			call := link.Call{Script: script, Keys: queue, Args: append([]string{first}, chunk...)}
+			call := link.Call{Script: script, Keys: queue, Args: slices.Concat(first, chunk)}
 			calls.Go(func() { _, _ = r.link.Try(context.Background(), deadline, call) })
 		}
 	}
-	send(leaveScript, r.wakePrefix, places.Leaving, MostOwners)
-	send(stayScript, r.placeMillis, places.Staying, MostOwners)
-	send(stayScript, r.placeMillis, places.Joining, MostJoining)
+	place := r.placeMillis
+	if r.hub.InShard(r.shardChannel(key)) {
+		place = r.placeWith(flagInShard)
+	}
+	send(leaveScript, places.Leaving, MostOwners, r.wakePrefix, r.link.ShardTag(key))
+	send(stayScript, places.Staying, MostOwners, place)
+	send(stayScript, places.Joining, MostJoining, place)
 }

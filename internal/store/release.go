@@ -28,12 +28,14 @@ type Released struct {
 	Yield time.Duration
 }
 
-// Release removes the owner from the lock and from its queue. It keeps trying until the deadline.
-func (r *Redis) Release(deadline time.Time, o *Owner) (released Released, _ *Failure) {
+// Release removes the owner from the lock and from its queue, and may hand the lock on. It keeps trying until the deadline.
+// busy is for how long the lock has not been free, as far as the caller knows.
+func (r *Redis) Release(deadline time.Time, o *Owner, busy time.Duration) (released Released, _ *Failure) {
 	if o.Form.Release == nil {
 		return released, nil
 	}
-	ctx, args := context.Background(), []string{o.Name, r.wakePrefix, r.JavaChannel(o.Form.JavaChannel, o.Key), r.link.ShardedFlag()}
+	ctx, args := context.Background(), make([]string, 0, 5)
+	args = r.withHandOff(append(args, o.Name, r.wakePrefix, r.JavaChannel(o.Form.JavaChannel, o.Key), r.link.ShardTag(o.Key)), o, busy)
 	// The side keys can be spared, as all their entries expire.
 	call := link.Call{Script: o.Form.Release, Keys: o.keys, Spare: len(o.keys) - 1, Args: args, Repeatable: true}
 	if o.acquiring != nil {
@@ -41,7 +43,7 @@ func (r *Redis) Release(deadline time.Time, o *Owner) (released Released, _ *Fai
 		deadline = later(deadline, time.Now().Add(time.Second))
 	}
 	failure := r.link.Retry(ctx, deadline, func() *link.Failure {
-		reply, failure := r.link.Try(ctx, deadline, call)
+		reply, failure := r.try(ctx, deadline, o.Form, call)
 		if failure != nil {
 			released.Repeated = released.Repeated || failure.MayHaveRun
 			return failure
@@ -71,7 +73,7 @@ func (r *Redis) Recount(ctx context.Context, deadline time.Time, o *Owner, depth
 	args := r.withHoldKeys([]string{o.Name, strconv.Itoa(depth.Exclusive), strconv.Itoa(depth.Shared)}, o.Form)
 	call := link.Call{Script: o.Form.Recount, Keys: o.keys[:1], Args: args, Repeatable: true}
 	failure := r.link.Retry(ctx, deadline, func() *link.Failure {
-		reply, failure := r.tryInOrder(ctx, deadline, &o.counting, call)
+		reply, failure := r.tryInOrder(ctx, deadline, &o.counting, o.Form, call)
 		held, _ = reply.AsBool()
 		return failure
 	})

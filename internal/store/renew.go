@@ -109,8 +109,7 @@ func inWaves(calls [][]int, send func(which []int)) {
 	}
 }
 
-// renewTogether makes one call. refused is true if the server would refuse that call again.
-func (r *Redis) renewTogether(deadline time.Time, renewals []Renewal, which []int) (outcome Renewed, refused bool) {
+func (r *Redis) renewCall(renewals []Renewal, which []int) link.Call {
 	call := link.Call{Script: renewals[which[0]].Owner.Form.Renew, Replicated: true, Urgent: true}
 	for _, i := range which {
 		o := renewals[i].Owner
@@ -121,6 +120,12 @@ func (r *Redis) renewTogether(deadline time.Time, renewals []Renewal, which []in
 		call.Args = append(call.Args, o.Name, millis(renewals[i].Lease))
 	}
 	call.Args = r.withHoldKeys(call.Args, renewals[which[0]].Owner.Form)
+	return call
+}
+
+// renewTogether makes one call. refused is true if the server would refuse that call again.
+func (r *Redis) renewTogether(deadline time.Time, renewals []Renewal, which []int) (outcome Renewed, refused bool) {
+	call := r.renewCall(renewals, which)
 	outcome = Renewed{Sent: time.Now(), Which: which, Gone: make([]bool, len(which))}
 	reply, failure := r.link.Try(context.Background(), deadline, call)
 	held, _ := reply.AsIntSlice()

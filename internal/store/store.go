@@ -5,6 +5,7 @@ package store
 import (
 	"context"
 	"strconv"
+	"sync"
 	"sync/atomic"
 	"time"
 
@@ -26,7 +27,9 @@ type Config struct {
 	Place time.Duration
 	// WithoutJava leaves Redisson's channels and hold keys alone.
 	WithoutJava bool
-	Log         *zap.Logger
+	// ReplicaAck is true if a grant counts only once replicas have it.
+	ReplicaAck bool
+	Log        *zap.Logger
 }
 
 // Redis is one client's store.
@@ -37,6 +40,10 @@ type Redis struct {
 	wakePrefix  string
 	placeMillis string
 	withoutJava bool
+	replicaAck  bool
+	place       time.Duration
+	wakeChannel string
+	combiners   sync.Map // by *Form
 
 	lastClockToken atomic.Pointer[string] // from before the keyspace was split; nil until it is read
 }
@@ -45,9 +52,10 @@ type Redis struct {
 func New(config Config) *Redis {
 	r := &Redis{
 		link: config.Link, prefix: config.Prefix, wakePrefix: keys.WakePrefix(config.Prefix),
-		placeMillis: millis(config.Place), withoutJava: config.WithoutJava,
+		placeMillis: millis(config.Place), place: config.Place, withoutJava: config.WithoutJava, replicaAck: config.ReplicaAck,
 	}
-	r.hub = wake.NewHub(r.link, config.Log, r.wakePrefix+config.ClientID)
+	r.wakeChannel = r.wakePrefix + config.ClientID
+	r.hub = wake.NewHub(r.link, config.Log, r.wakeChannel)
 	return r
 }
 
@@ -84,7 +92,7 @@ func failed(f *link.Failure) *Failure {
 func Backoff(failures int) time.Duration { return link.Backoff(failures) }
 
 // tryInOrder sends the call once the one before it, if that was abandoned, can no longer be overtaken.
-func (r *Redis) tryInOrder(ctx context.Context, deadline time.Time, before *<-chan struct{}, call link.Call) (link.Reply, *link.Failure) {
+func (r *Redis) tryInOrder(ctx context.Context, deadline time.Time, before *<-chan struct{}, form *Form, call link.Call) (link.Reply, *link.Failure) {
 	if *before != nil {
 		select {
 		case <-*before:
@@ -95,7 +103,7 @@ func (r *Redis) tryInOrder(ctx context.Context, deadline time.Time, before *<-ch
 			return link.Reply{}, &link.Failure{Err: errs.ErrSilent, Passing: true}
 		}
 	}
-	reply, failure := r.link.Try(ctx, deadline, call)
+	reply, failure := r.try(ctx, deadline, form, call)
 	if failure != nil {
 		*before = failure.Settled
 	}

@@ -85,6 +85,13 @@ func (f *feed) want(channel string) bool {
 	return t.subscriber != nil
 }
 
+func (f *feed) has(channel string) bool {
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	t := f.topics[channel]
+	return t != nil && t.subscriber != nil && !t.subscriber.broken
+}
+
 func (f *feed) unwant(channel string) {
 	f.mu.Lock()
 	defer f.mu.Unlock()

@@ -7,8 +7,10 @@ package wake
 import (
 	"maps"
 	"slices"
+	"strconv"
 	"strings"
 	"sync"
+	"time"
 
 	"go.uber.org/zap"
 
@@ -18,6 +20,29 @@ import (
 // Waiter is what a Hub wakes. It is called with no lock of the Hub's held, on a connection's reader, so it must do no I/O.
 type Waiter interface {
 	Wake()
+	HandedOff(HandOff)
+}
+
+// HandOff says that a release has written a waiter in as the holder.
+type HandOff struct {
+	Owner string
+	// Attempt is the one that set the deadline of the waiter's place, which is now that of its lease.
+	Attempt int
+	// Busy is for how long the lock has not been free.
+	Busy time.Duration
+}
+
+// parseCall reads "<owner>", which leaves Attempt 0, or "=<attempt> <busy in µs> <owner>".
+func parseCall(message string) HandOff {
+	rest, handed := strings.CutPrefix(message, "=")
+	if !handed {
+		return HandOff{Owner: message}
+	}
+	attempt, rest, _ := strings.Cut(rest, " ")
+	busy, owner, _ := strings.Cut(rest, " ")
+	number, _ := strconv.Atoi(attempt)
+	micros, _ := strconv.ParseInt(busy, 10, 32)
+	return HandOff{Owner: owner, Attempt: number, Busy: time.Duration(micros) * time.Microsecond}
 }
 
 // Hub holds a client's subscriptions. It connects only once somebody has to wait.
@@ -62,15 +87,28 @@ func NewHub(l *link.Link, log *zap.Logger, ownChannel string) *Hub {
 	}
 	h.own = newFeed(l, false, h.call, denied, lockedOut)
 	h.plain = newFeed(l, false, h.broadcast, denied, lockedOut)
-	h.sharded = newFeed(l, true, h.broadcast, func(string, error) {}, lockedOut) // Redis 6.2 has no sharded channels
+	h.sharded = newFeed(l, true, h.fromShard, func(string, error) {}, lockedOut) // Redis 6.2 has no sharded channels
 	return h
 }
 
 // Expect wakes the waiter when its owner is called by name. Call it before the owner can be queued.
-func (h *Hub) Expect(owner string, w Waiter) {
+// It reports whether the client hears shardChannel, which it then does until Forget.
+func (h *Hub) Expect(owner string, w Waiter, shardChannel string) (inShard bool) {
 	h.mu.Lock()
 	defer h.mu.Unlock()
 	h.expected[owner] = w
+	if inShard = h.InShard(shardChannel); inShard {
+		h.listen(owner, shardChannel, h.sharded)
+	}
+	return inShard
+}
+
+// Subscribed reports whether the client hears its own channel just now.
+func (h *Hub) Subscribed() bool { return h.own.has(h.ownChannel) }
+
+// InShard reports whether the client hears its own channel in a slot just now. The channel may be "".
+func (h *Hub) InShard(shardChannel string) bool {
+	return shardChannel != "" && h.sharded.has(shardChannel)
 }
 
 // Start subscribes to the client's own channel, for good.
@@ -84,22 +122,40 @@ func (h *Hub) Listen(owner, channel string) {
 	if h.link.Clustered() {
 		feeds = append(feeds, h.sharded)
 	}
-	h.mu.Lock()
-	w, missed := h.expected[owner], false
-	if w != nil && h.listeners[channel][owner] == nil {
-		if h.listeners[channel] == nil {
-			h.listeners[channel] = map[string]Waiter{}
-		}
-		h.listeners[channel][owner] = w
-		for _, f := range feeds {
-			h.listens[owner] = append(h.listens[owner], subscription{f, channel})
-			missed = f.want(channel) || missed
-		}
+	h.listenAndCatchUp(owner, channel, feeds...)
+}
+
+// ListenInShard subscribes to the client's own channel in a slot, unless that is "", for an expected owner's sake.
+func (h *Hub) ListenInShard(owner, shardChannel string) {
+	if shardChannel != "" {
+		h.listenAndCatchUp(owner, shardChannel, h.sharded)
 	}
+}
+
+func (h *Hub) listenAndCatchUp(owner, channel string, feeds ...*feed) {
+	h.mu.Lock()
+	w, missed := h.expected[owner], h.listen(owner, channel, feeds...)
 	h.mu.Unlock()
 	if missed {
 		w.Wake() // a message may have come since it asked
 	}
+}
+
+// listen reports whether the owner has joined a subscription that was running already.
+func (h *Hub) listen(owner, channel string, feeds ...*feed) (running bool) {
+	w := h.expected[owner]
+	if w == nil || h.listeners[channel][owner] != nil {
+		return false
+	}
+	if h.listeners[channel] == nil {
+		h.listeners[channel] = map[string]Waiter{}
+	}
+	h.listeners[channel][owner] = w
+	for _, f := range feeds {
+		h.listens[owner] = append(h.listens[owner], subscription{f, channel})
+		running = f.want(channel) || running
+	}
+	return running
 }
 
 // Forget undoes Expect and Listen.
@@ -123,16 +179,32 @@ func (h *Hub) Close() {
 	h.sharded.close()
 }
 
-func (h *Hub) call(_, owner string) {
+func (h *Hub) call(_, message string) {
 	h.mu.Lock()
-	var waiters []Waiter
-	if owner == subscribed {
-		waiters = slices.Collect(maps.Values(h.expected))
-	} else if w := h.expected[owner]; w != nil {
-		waiters = []Waiter{w}
+	if message == subscribed {
+		waiters := slices.Collect(maps.Values(h.expected))
+		h.mu.Unlock()
+		wakeAll(waiters)
+		return
 	}
+	call := parseCall(message)
+	w := h.expected[call.Owner]
 	h.mu.Unlock()
-	wakeAll(waiters)
+	switch {
+	case w == nil:
+	case call.Attempt > 0:
+		w.HandedOff(call)
+	default:
+		w.Wake()
+	}
+}
+
+func (h *Hub) fromShard(channel, message string) {
+	if message != subscribed && strings.HasPrefix(channel, h.ownChannel) {
+		h.call(channel, message)
+	} else {
+		h.broadcast(channel, message)
+	}
 }
 
 func (h *Hub) broadcast(channel, _ string) {

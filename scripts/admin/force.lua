@@ -1,6 +1,6 @@
 -- Deletes a lock of any layout, whoever holds it, and wakes whoever is next.
 -- KEYS: lock, [queue]
--- ARGV: expected layout, prefix of the wake channels, Java's channel or "", "sharded" or "", [the only owners to evict...]
+-- ARGV: expected layout, prefix of the wake channels, Java's channel or "", the slot's hash tag or "", [the only owners to evict...]
 -- Reply: 1 if deleted; 0 if it was free or has other owners; -1 if the key has another layout
 -- NOT safe to run twice: it would evict the next owner.
 --include describe
@@ -21,9 +21,9 @@ end
 redis.call('del', KEYS[1])
 if layout == 'read-write lock' then
   announce(ARGV[3], ARGV[4], '1')
-  wakeFirst(ARGV[2], KEYS[2], -1)
+  wakeFirst(ARGV[2], ARGV[4], KEYS[2], -1)
 else
   if layout == 'lock' then announce(ARGV[3], ARGV[4], '0') end
-  wakeFirst(ARGV[2], KEYS[2], math.max(permits, 1))
+  wakeFirst(ARGV[2], ARGV[4], KEYS[2], math.max(permits, 1))
 end
 return #holders > 0 and 1 or 0

@@ -1,6 +1,6 @@
 -- Lowers a latch's count by one, and at 0 deletes it and tells all waiters.
 -- KEYS: latch
--- ARGV: "", leash's channel, Java's channel or "", "sharded" or ""
+-- ARGV: "", leash's channel, Java's channel or "", the slot's hash tag or ""
 -- Reply: 1
 -- NOT safe to run twice.
 --include count

@@ -1,4 +1,4 @@
--- Takes a waiter out of a queue, which may be nil.
+-- Takes a waiter out of a queue, which may be nil. Returns whether it was there.
 local function leave(queue, waiter)
-  if queue then redis.call('zrem', queue, waiter, '!' .. waiter) end
+  return queue and redis.call('zrem', queue, waiter, '!' .. waiter) > 0
 end

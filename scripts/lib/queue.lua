@@ -1,5 +1,5 @@
 -- A queue of waiters. Each has two members: its name, scored below zero by arrival, and "!" plus its name,
--- scored by its deadline. The queue is nil while its slot migrates.
+-- scored by its deadline, with flags in the fraction. The queue is nil while its slot migrates.
 --include clock
 --include leave
 
@@ -34,7 +34,7 @@ local function refuse(queue, waiter, place, reason, wait, first)
       redis.call('zadd', queue, deadline, '!' .. waiter)
       dropDead(queue)
     end
-    redis.call('pexpire', queue, place)
+    redis.call('pexpire', queue, math.floor(tonumber(place)))
   end
   if not wait then
     local soonest = queue and redis.call('zrangebyscore', queue, '0', '+inf', 'withscores', 'limit', '0', '1')[2]

@@ -17,7 +17,7 @@ end
 
 --include wake
 -- Wakes the first waiter if it writes, or else all readers ahead of the first writer.
-local function wakeNext(prefix, queue)
+local function wakeNext(prefix, shard, queue)
   local readers, writer = leadingReaders(queue)
-  for _, waiter in ipairs(#readers > 0 and readers or {writer}) do wake(prefix, waiter) end
+  for _, waiter in ipairs(#readers > 0 and readers or {writer}) do wake(prefix, shard, queue, waiter) end
 end

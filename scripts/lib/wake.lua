@@ -1,12 +1,30 @@
--- Calls a waiter by name on its client's channel. An ACL may deny any channel, hence pcall.
-local function wake(prefix, waiter)
-  redis.pcall('publish', prefix .. string.sub(waiter, 1, 36), waiter)
+--include score
+
+-- Returns a waiter's deadline, and the flags in its fraction: which sort of key it can be handed (0 for none),
+-- whether it listens in the lock's shard, and the number of the attempt that set them.
+local function placeOf(queue, waiter)
+  local score = scoreOf(queue, '!' .. waiter) or 0
+  local deadline = math.floor(score)
+  local flags = math.floor((score - deadline) * 1024 + 0.5)
+  return deadline, flags % 4, flags % 8 >= 4, math.floor(flags / 8)
+end
+
+-- Sends a message to a waiter's client. shard is the hash tag of the lock's slot, or "" to use the plain channel.
+-- An ACL may deny any channel, hence pcall.
+local function tell(prefix, shard, waiter, message)
+  local channel = prefix .. string.sub(waiter, 1, 36)
+  local heard = shard ~= '' and redis.pcall('spublish', channel .. shard, message)
+  if type(heard) ~= 'number' or heard == 0 then redis.pcall('publish', channel, message) end
+end
+
+local function wake(prefix, shard, queue, waiter)
+  tell(prefix, shard ~= '' and select(3, placeOf(queue, waiter)) and shard or '', waiter, waiter)
 end
 
 -- Wakes so many waiters of a queue, which may be nil, or all if the count is -1.
-local function wakeFirst(prefix, queue, count)
+local function wakeFirst(prefix, shard, queue, count)
   if not queue then return end
   local waiters = count == 1 and redis.call('zrange', queue, '0', '0')
     or redis.call('zrangebyscore', queue, '-inf', '(0', 'limit', '0', count)
-  for _, waiter in ipairs(waiters) do wake(prefix, waiter) end
+  for _, waiter in ipairs(waiters) do wake(prefix, shard, queue, waiter) end
 end

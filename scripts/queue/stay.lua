@@ -1,11 +1,11 @@
 -- Takes or renews places in a queue. New ones arrive in the given order.
 -- KEYS: queue
--- ARGV: ms that a place lasts, waiters...
+-- ARGV: ms that a place lasts with its flags as the fraction, waiters...
 -- Reply: 1
 -- Safe to run twice.
 --include queue
 local queue, now, micros = KEYS[1], clock()
-local deadline = string.format('%.0f', now + ARGV[1])
+local deadline = now + ARGV[1]
 for from = 2, #ARGV, 500 do
   local arrivals, deadlines = {}, {}
   for i = from, math.min(from + 499, #ARGV) do
@@ -16,5 +16,5 @@ for from = 2, #ARGV, 500 do
   redis.call('zadd', queue, unpack(deadlines))
   redis.call('zadd', queue, 'nx', unpack(arrivals))
 end
-redis.call('pexpire', queue, ARGV[1])
+redis.call('pexpire', queue, math.floor(tonumber(ARGV[1])))
 return 1

@@ -1,6 +1,6 @@
 -- Removes a reader from a lock, or else from its queue. The last live reader frees the lock.
 -- KEYS: lock, [queue, readers' deadlines]
--- ARGV: owner, prefix of the wake channels, Java's channel or "", "sharded" or ""
+-- ARGV: owner, prefix of the wake channels, Java's channel or "", the slot's hash tag or ""
 -- Reply: 1 if the owner held the lock, else 0
 -- Safe to run twice, and when memory is full.
 local lock, owner = KEYS[1], ARGV[1]
@@ -11,7 +11,7 @@ if KEYS[3] then redis.call('zrem', KEYS[3], owner) end
 if type(count) ~= 'string' then
   --include leave
   leave(KEYS[2], owner)
-  wakeNext(ARGV[2], KEYS[2])
+  wakeNext(ARGV[2], ARGV[4], KEYS[2])
   return 0
 end
 
@@ -22,5 +22,5 @@ redis.call('hdel', lock, owner)
 if ARGV[3] ~= '' then deleteHoldKeys(lock, owner, 1, tonumber(count)) end
 local free, foreign = sweepReaders(lock, KEYS[3], (clock()))
 if free then announce(ARGV[3], ARGV[4], '0') end
-if free or foreign then wakeNext(ARGV[2], KEYS[2]) end -- behind Java's readers, a writer must start to listen to Java
+if free or foreign then wakeNext(ARGV[2], ARGV[4], KEYS[2]) end -- behind Java's readers, a writer must start to listen to Java
 return 1

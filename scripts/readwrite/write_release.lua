@@ -1,6 +1,6 @@
 -- Deletes a lock that the owner holds for writing, or else takes the owner out of the queue, and wakes whoever is next.
 -- KEYS: lock, [queue, readers' deadlines]
--- ARGV: owner ending in ":write", prefix of the wake channels, Java's channel or "", "sharded" or ""
+-- ARGV: owner ending in ":write", prefix of the wake channels, Java's channel or "", the slot's hash tag or ""
 -- Reply: 0 if the owner did not hold the lock; else 1, or 2 if somebody listens on Java's channel
 --        After 2 it has woken nobody: the caller gives Java a head start, and then runs it again.
 -- Safe to run twice, and when memory is full.
@@ -14,5 +14,5 @@ if held then
 else
   leave(KEYS[2], ARGV[1])
 end
-wakeNext(ARGV[2], KEYS[2])
+wakeNext(ARGV[2], ARGV[4], KEYS[2])
 return held and 1 or 0

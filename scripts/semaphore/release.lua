@@ -1,12 +1,11 @@
 -- Gives back the owner's permit, or else takes the owner out of the queue, and wakes a waiter for each free permit.
 -- KEYS: semaphore, [queue]
--- ARGV: owner, prefix of the wake channels
+-- ARGV: owner, prefix of the wake channels, "", the slot's hash tag or ""
 -- Reply: 1 if the owner held a permit, else 0
 -- Safe to run twice, and when memory is full.
 local semaphore = KEYS[1]
 --include clock
 --include leave
---include score
 --include wake
 
 local held, free = false, -1 -- without the key, the number of permits is unknown: wake all
@@ -18,5 +17,5 @@ if defined then
   free = math.max(-defined - taken, 0)
 end
 if not held then leave(KEYS[2], ARGV[1]) end
-if free ~= 0 then wakeFirst(ARGV[2], KEYS[2], free) end
+if free ~= 0 then wakeFirst(ARGV[2], ARGV[4], KEYS[2], free) end
 return held and 1 or 0

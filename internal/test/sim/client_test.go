@@ -215,7 +215,7 @@ func (c *client) Acquire(ctx context.Context, deadline time.Time, o *store.Owner
 	return store.Answer{}, failure
 }
 
-func (c *client) Release(deadline time.Time, o *store.Owner) (store.Released, *store.Failure) {
+func (c *client) Release(deadline time.Time, o *store.Owner, _ time.Duration) (store.Released, *store.Failure) {
 	if o.Form == latchKind.Form {
 		return store.Released{}, nil
 	}
@@ -229,6 +229,12 @@ func (c *client) Release(deadline time.Time, o *store.Owner) (store.Released, *s
 	var held bool
 	repeated, failure := c.retry(context.Background(), deadline, func() { held = c.keys[o.Key].release(o) })
 	return store.Released{Held: failure == nil && held, Repeated: repeated}, failure
+}
+
+func (c *client) Extend(deadline time.Time, o *store.Owner, lease time.Duration, onItsWay func()) (held bool, _ *store.Failure) {
+	onItsWay()
+	_, failure := c.retry(context.Background(), deadline, func() { held = c.keys[o.Key].renew(o.Name, lease) })
+	return failure == nil && held, failure
 }
 
 func (c *client) Recount(ctx context.Context, deadline time.Time, o *store.Owner, _ store.Depth) (bool, *store.Failure) {
