@@ -30,7 +30,7 @@ elseif kind == 'hash' and not plain then
   local fields = redis.call('hmget', key, 'definition', 'next')
   value = fields[1] == definition and fields[2]
 end
-if not value or not (value == '0' or string.find(value, '^%-?[1-9]%d*$')) or redis.call('pttl', key) >= 0 then
+if not value or not (value == '0' or string.find(value, '^%-?[1-9]%d*$')) or kind ~= 'none' and redis.call('pttl', key) >= 0 then
   return {'foreign'}
 end
 
