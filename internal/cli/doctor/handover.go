@@ -9,7 +9,12 @@ import (
 	"time"
 
 	"github.com/leash/leash"
+	"github.com/leash/leash/internal/keys"
+	"github.com/leash/leash/internal/link"
+	"github.com/leash/leash/scripts"
 )
+
+var queuedScript = scripts.Load("admin/queued")
 
 const (
 	// A waiter rechecks each second. Released once it has had time to subscribe,
@@ -64,7 +69,7 @@ func (t trials) timeHandOver(ctx context.Context) (time.Duration, error) {
 		waitErr = clients[1].GetLock(name).Do(waiting, func(context.Context) error { entered = time.Now(); return nil })
 		stop(cmp.Or(waitErr, errors.New("a second client got a lock that was held")))
 	})
-	err = t.awaitWaiter(waiting, name)
+	err = t.awaitWaiter(waiting, t.view.Prefix+name)
 	released := time.Now()
 	if err = cmp.Or(err, hold.Unlock()); err != nil {
 		stop(err)
@@ -78,7 +83,7 @@ func (t trials) timeHandOver(ctx context.Context) (time.Duration, error) {
 }
 
 // awaitWaiter returns once somebody has been in the lock's queue for subscribeTime.
-func (t trials) awaitWaiter(ctx context.Context, name string) error {
+func (t trials) awaitWaiter(ctx context.Context, key string) error {
 	ctx, cancel := context.WithTimeoutCause(ctx, t.view.Link.Outage()+longestHandOver, errors.New("a second client did not join the queue"))
 	defer cancel()
 	var seen time.Time
@@ -86,10 +91,13 @@ func (t trials) awaitWaiter(ctx context.Context, name string) error {
 		if !seen.IsZero() {
 			return time.Since(seen) >= subscribeTime, nil
 		}
-		lock, err := t.view.Describe(ctx, name)
-		if len(lock.Waiters) > 0 {
+		reply, err := t.view.Link.Run(ctx, link.Call{Script: queuedScript, Keys: []string{key, keys.Queue(key)}})
+		if err != nil {
+			return false, err
+		}
+		if queued, _ := reply.AsBool(); queued {
 			seen = time.Now()
 		}
-		return false, err
+		return false, nil
 	})
 }

@@ -35,6 +35,7 @@ func gather(ctx context.Context, master survey.Master) (facts, error) {
 		switch {
 		case errors.Is(err, leash.ErrUnavailable):
 			return f, err
+		case err != nil && command[0] == "HELLO": // INFO's refusal says more
 		case err != nil:
 			f.refusal = cmp.Or(f.refusal, err)
 		case command[0] == "INFO":
