@@ -15,6 +15,7 @@ import (
 	"github.com/leash/leash/internal/cli/survey"
 	"github.com/leash/leash/internal/keys"
 	"github.com/leash/leash/internal/link"
+	"github.com/leash/leash/scripts"
 )
 
 const (
@@ -22,6 +23,8 @@ const (
 	trialLease = 3 * time.Second
 	pollEvery  = 50 * time.Millisecond
 )
+
+var dropCounterScript = scripts.Load("admin/drop_counter")
 
 // trials do what an application does, with real locks, because an ACL or a proxy also governs what is inside a script.
 // Each returns what it found, or why it failed.
@@ -93,13 +96,7 @@ func (t trials) semaphore(ctx context.Context) Finding {
 func (t trials) fencing(ctx context.Context) Finding {
 	const name = "fenced"
 	prefix := t.view.Prefix + probeName() + ":"
-	defer func() {
-		for _, split := range []bool{false, true} {
-			counter := keys.Fence(prefix, prefix+name, split)
-			// One that stays expires.
-			_, _ = t.view.Link.Run(context.WithoutCancel(ctx), link.Call{Args: []string{"DEL"}, Keys: []string{counter}})
-		}
-	}()
+	defer t.dropCounter(context.WithoutCancel(ctx), prefix, prefix+name)
 	return t.try("fencing", "Fenced locks do not work.", func(client *leash.Client) (string, error) {
 		var last int64
 		for range 2 {
@@ -118,6 +115,13 @@ func (t trials) fencing(ctx context.Context) Finding {
 		}
 		return "took a fenced lock twice, and its token rose", nil
 	}, leash.WithKeyPrefix(prefix))
+}
+
+// dropCounter deletes whichever counter the lock has used. If that fails, the counter expires.
+func (t trials) dropCounter(ctx context.Context, prefix, key string) {
+	for _, split := range []bool{true, t.view.Link.Clustered()} {
+		_, _ = t.view.Link.Run(ctx, link.Call{Script: dropCounterScript, Keys: []string{key, keys.Fence(prefix, key, split)}})
+	}
 }
 
 type inspectable interface {
