@@ -40,7 +40,7 @@ func TestOnlyAListenerByNameGetsJavasHeadStart(t *testing.T) {
 			enqueueStranger(server.Node, "stock")
 			f.ok(hold.Unlock())
 			redistest.Eventually(f, "the waiter to be called", func() bool { return server.Calls("publish") == 2 })
-			equal(f, server.Calls("hdel"), test.releases)
+			equal(f, server.Calls("hexists"), test.releases) // each run looks for its owner once
 		})
 	}
 }
