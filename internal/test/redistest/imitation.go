@@ -8,7 +8,6 @@ import (
 	"strconv"
 	"strings"
 	"sync"
-	"sync/atomic"
 	"testing"
 )
 
@@ -21,7 +20,7 @@ type Imitation struct {
 // URL returns the imitation's redis:// URL.
 func (m *Imitation) URL() string { return "redis://" + m.Addr }
 
-// Behaviour returns the reply to a command, in RESP: its own, or what [Conn.Forward] gave it.
+// Behaviour returns the reply to a command, in RESP: its own, or what [Conn.Forward] or [Conn.Pass] gave it.
 // It is called for one command of a connection at a time, and for several connections at once.
 type Behaviour func(conn *Conn, command Command) []byte
 
@@ -92,11 +91,15 @@ func decodeCommand(f frame) (command Command) {
 	return command
 }
 
+// pipelineDepth bounds the commands of one connection that await their replies.
+const pipelineDepth = 4096
+
 // Conn is one client's connection to an Imitation. It has a connection of its own to each server that it uses.
 type Conn struct {
 	client    net.Conn
 	workers   *sync.WaitGroup
 	upstreams map[string]*upstream
+	owed      chan chan []byte // the replies to the client, in order
 
 	life context.Context // its end closes the client's and the servers' connections
 	end  context.CancelFunc
@@ -104,61 +107,94 @@ type Conn struct {
 
 type upstream struct {
 	net.Conn
-	replies    chan []byte
-	subscribed atomic.Bool // all that the server sends then goes straight to the client
+	awaited    chan chan []byte // in order; what else the server sends goes straight to the client
+	subscribed bool
 }
 
 func (c *Conn) serve(life context.Context, behave Behaviour) {
 	c.life, c.end = context.WithCancel(life)
 	defer c.end()
 	context.AfterFunc(c.life, func() { _ = c.client.Close() })
+	c.owed = make(chan chan []byte, pipelineDepth)
+	defer close(c.owed)
+	c.workers.Go(func() {
+		for reply := range c.owed {
+			_, _ = c.client.Write(c.await(reply)) // the next read fails too
+		}
+	})
 	for in := bufio.NewReader(c.client); ; {
 		f, err := readFrame(in)
 		if err != nil || f.size == 0 {
 			return
 		}
 		if reply := behave(c, decodeCommand(f)); len(reply) > 0 {
-			_, _ = c.client.Write(reply) // the next read fails too
+			c.owed <- ready(reply)
 		}
 	}
 }
 
 // Forward runs the command on the server at addr, and returns its reply. If the server fails, it hangs up on the client.
 // From a connection's first subscription on, replies and messages reach the client by themselves, and it returns nil.
-func (c *Conn) Forward(addr string, command Command) []byte {
+func (c *Conn) Forward(addr string, command Command) []byte { return c.await(c.send(addr, command)) }
+
+// Pass is Forward for a reply that goes to the client as it is. It returns nil at once, so a pipeline stays one round trip.
+func (c *Conn) Pass(addr string, command Command) []byte {
+	c.owed <- c.send(addr, command)
+	return nil
+}
+
+func ready(reply []byte) chan []byte {
+	promise := make(chan []byte, 1)
+	promise <- reply
+	return promise
+}
+
+func (c *Conn) await(promise chan []byte) []byte {
+	select {
+	case reply := <-promise:
+		return reply
+	case <-c.life.Done():
+		return nil
+	}
+}
+
+func (c *Conn) send(addr string, command Command) chan []byte {
 	u := c.upstreams[addr]
 	if u == nil {
 		server, err := new(net.Dialer).DialContext(c.life, "tcp4", addr)
 		if err != nil {
 			c.end()
-			return nil
+			return ready(nil)
 		}
 		context.AfterFunc(c.life, func() { _ = server.Close() })
-		u = &upstream{Conn: server, replies: make(chan []byte, 1)}
+		u = &upstream{Conn: server, awaited: make(chan chan []byte, 2*pipelineDepth)}
 		c.upstreams[addr] = u
 		c.workers.Go(func() { c.relay(u) })
 	}
-	if strings.HasSuffix(command.Name(), "SUBSCRIBE") {
-		u.subscribed.Store(true)
+	promise := make(chan []byte, 1)
+	if u.subscribed = u.subscribed || strings.HasSuffix(command.Name(), "SUBSCRIBE"); u.subscribed {
+		promise <- nil
+	} else {
+		u.awaited <- promise
 	}
-	if _, err := u.Write(command.encode()); err != nil || u.subscribed.Load() {
-		return nil
+	if _, err := u.Write(command.encode()); err != nil {
+		c.end()
 	}
-	return <-u.replies
+	return promise
 }
 
 func (c *Conn) relay(u *upstream) {
-	defer close(u.replies)
 	defer c.end()
 	for in := bufio.NewReader(u); ; {
 		f, err := readFrame(in)
-		switch {
-		case err != nil:
+		if err != nil {
 			return
-		case u.subscribed.Load():
-			_, _ = c.client.Write(f.raw)
+		}
+		select {
+		case promise := <-u.awaited:
+			promise <- f.raw
 		default:
-			u.replies <- f.raw
+			_, _ = c.client.Write(f.raw)
 		}
 	}
 }

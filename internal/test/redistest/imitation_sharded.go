@@ -39,7 +39,7 @@ func (e *Enterprise) behave(conn *Conn, command Command) []byte {
 		e.refusals.Add(1)
 		return Refusal("ERR CROSSSLOT Keys in request don't hash to the same slot")
 	}
-	return conn.Forward(e.Server.Addr, command)
+	return conn.Pass(e.Server.Addr, command)
 }
 
 // Envoy imitates Envoy's Redis proxy over standalone servers. It hashes a command's first key whole, and checks no other.
@@ -86,6 +86,8 @@ func (e *Envoy) behave(conn *Conn, command Command) []byte {
 		return Refusal("ERR unknown command '" + command[0] + "', with args beginning with: ")
 	case e.refuse.Add(-1) >= 0:
 		return Refusal("no upstream host")
+	case e.lose.Load() <= 0:
+		return conn.Pass(e.ShardOf(command.Keys()[0]).Addr, command)
 	}
 	reply := conn.Forward(e.ShardOf(command.Keys()[0]).Addr, command)
 	if !bytes.HasPrefix(reply, []byte("-")) && e.lose.Add(-1) >= 0 {
