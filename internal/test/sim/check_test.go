@@ -24,6 +24,7 @@ const (
 	noStarving   promise = "no client starves"
 	deadWaiters  promise = "dead waiters"
 	fullRate     promise = "the full rate"
+	trueDepth    promise = "the depth"
 	trueErrors   promise = "errors are true"
 )
 
@@ -133,6 +134,11 @@ func (k *key) checkEntry(c *call, token int64) {
 		}
 		k.lastToken = token
 	}
+	for _, h := range k.holders {
+		if c.outer == nil && c.kind == lockKind && k.weather == calm && h.depth.Exclusive > 1 {
+			k.object(trueDepth, "client %d's new hold of %s shows the depth %d", c.client.id, k.name, h.depth.Exclusive)
+		}
+	}
 	k.checkLease(c)
 }
 
@@ -195,7 +201,12 @@ func (w *world) checkError(ctx context.Context, c *call, err error) {
 	}
 }
 
-func (w *world) checkUnlock(c *call, err error) {
+func (w *world) checkUnlock(c *call, began time.Duration, err error) {
+	if c.outer != nil && w.localReentry {
+		if w.totals.localReentries++; w.now() > began {
+			w.object(trueDepth, "a local Unlock took %v", w.now()-began)
+		}
+	}
 	switch {
 	case err == nil:
 	case errors.Is(err, errs.ErrLost):

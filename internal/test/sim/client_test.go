@@ -25,6 +25,7 @@ type client struct {
 
 	pauseFrom, pauseTo time.Duration
 	troubleUntil       time.Duration // the end of its last fault, or 0
+	extendingUntil     time.Duration // its holders work at least until then, to feel a slow extension
 }
 
 // trip is the fate of one call.
@@ -42,7 +43,7 @@ func (c *client) delay() time.Duration {
 
 func (c *client) plan() trip {
 	t := trip{out: c.delay(), back: c.delay()}
-	if c.weather != lossy && c.weather != stormy || c.random.Float64() >= c.faultRate {
+	if !c.isFaulty() {
 		return t
 	}
 	late := c.between(0, 100*time.Millisecond)
@@ -161,8 +162,8 @@ func (c *client) thaw() {
 	}
 }
 
-// call sends a wake-up from the server.
-func (c *client) call(owner string) {
+// tell sends a message from the server, after a pause.
+func (c *client) tell(owner string, pause time.Duration, hear func(store.Waiter)) {
 	t := c.plan()
 	if t.broke || c.bug == nobodyWoken {
 		return
@@ -170,13 +171,13 @@ func (c *client) call(owner string) {
 	if c.bug == wokenLate {
 		t.back += 8 * c.rtt
 	}
-	time.AfterFunc(t.back, func() {
+	time.AfterFunc(pause+t.back, func() {
 		c.thaw()
 		c.mu.Lock()
 		waiter := c.waiters[owner]
 		c.mu.Unlock()
 		if waiter != nil {
-			waiter.Wake()
+			hear(waiter)
 		}
 	})
 }
@@ -215,7 +216,7 @@ func (c *client) Acquire(ctx context.Context, deadline time.Time, o *store.Owner
 	return store.Answer{}, failure
 }
 
-func (c *client) Release(deadline time.Time, o *store.Owner, _ time.Duration) (store.Released, *store.Failure) {
+func (c *client) Release(deadline time.Time, o *store.Owner, busy time.Duration) (store.Released, *store.Failure) {
 	if o.Form == latchKind.Form {
 		return store.Released{}, nil
 	}
@@ -227,19 +228,13 @@ func (c *client) Release(deadline time.Time, o *store.Owner, _ time.Duration) (s
 		deadline = time.Now().Add(max(time.Until(deadline), time.Second))
 	}
 	var held bool
-	repeated, failure := c.retry(context.Background(), deadline, func() { held = c.keys[o.Key].release(o) })
+	repeated, failure := c.retry(context.Background(), deadline, func() { held = c.keys[o.Key].release(o, busy+c.rtt) })
 	return store.Released{Held: failure == nil && held, Repeated: repeated}, failure
 }
 
-func (c *client) Extend(deadline time.Time, o *store.Owner, lease time.Duration, onItsWay func()) (held bool, _ *store.Failure) {
-	onItsWay()
-	_, failure := c.retry(context.Background(), deadline, func() { held = c.keys[o.Key].renew(o.Name, lease) })
-	return failure == nil && held, failure
-}
-
-func (c *client) Recount(ctx context.Context, deadline time.Time, o *store.Owner, _ store.Depth) (bool, *store.Failure) {
+func (c *client) Recount(ctx context.Context, deadline time.Time, o *store.Owner, depth store.Depth) (bool, *store.Failure) {
 	var held bool
-	_, failure := c.retry(ctx, deadline, func() { held = c.keys[o.Key].renew(o.Name, 0) })
+	_, failure := c.retry(ctx, deadline, func() { held = c.keys[o.Key].recount(o.Name, depth) })
 	return failure == nil && held, failure
 }
 

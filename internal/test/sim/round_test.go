@@ -18,7 +18,9 @@ const (
 )
 
 // locks are what a round can be about, each as often as it is named.
-var locks = []string{"lock", "lock", "lock", "fair", "fair", "read-write", "read-write", "semaphore", "semaphore", "multi", "latch"}
+var locks = []string{
+	"lock", "lock", "lock", "lock", "lock", "fair", "fair", "read-write", "read-write", "semaphore", "semaphore", "multi", "latch",
+}
 
 // load is what the callers of a round do.
 type load struct {
@@ -50,6 +52,7 @@ func newRound(seed uint64, planted bug) *round {
 		rtt:       pick(dice, 200*time.Microsecond, time.Millisecond, 5*time.Millisecond, 20*time.Millisecond),
 		weather:   pick(dice, calm, calm, calm, lossy, pausing, stormy),
 		faultRate: pick(dice, 0.005, 0.05),
+		handsOff:  dice.IntN(5) > 0, localReentry: dice.IntN(2) == 0,
 	}
 	l := load{
 		lock:     pick(dice, locks...),
@@ -76,8 +79,8 @@ func newRound(seed uint64, planted bug) *round {
 }
 
 func (r *round) String() string {
-	return fmt.Sprintf("%s, %s, %d clients, %s, RTT %v, work %v, pressure %v, patience %v, varied %v",
-		r.lock, r.terms, r.processes, r.weather, r.rtt, r.work, r.pressure, r.patiences, r.varied)
+	return fmt.Sprintf("%s, %s, %d clients, %s, RTT %v, work %v, pressure %v, patience %v, varied %v, hand-off %v, local re-entry %v",
+		r.lock, r.terms, r.processes, r.weather, r.rtt, r.work, r.pressure, r.patiences, r.varied, r.handsOff, r.localReentry)
 }
 
 // cycle is one sale: its work, the release, the wake-up and the next attempt.
@@ -261,6 +264,7 @@ func (r *round) serve(ctx context.Context, c *call) {
 			k.checkEntry(c, token)
 			token = 0
 		}
+		c.work = max(c.work, c.client.extendingUntil-r.now())
 		if r.now() < r.servedBy {
 			r.sales++
 		}
@@ -315,12 +319,13 @@ func (r *round) hold(h *engine.Hold, c *call, live bool) {
 	}
 	siblings.Wait()
 	c.client.thaw()
+	began := r.now()
 	err := h.Unlock()
 	r.locked(func() {
 		for _, k := range c.keys {
 			k.present = slices.DeleteFunc(k.present, func(other *call) bool { return other == c })
 		}
 		r.totals.unlocks++
-		r.checkUnlock(c, err)
+		r.checkUnlock(c, began, err)
 	})
 }

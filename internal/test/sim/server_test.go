@@ -29,7 +29,11 @@ type entry struct {
 	client   *client
 	deadline time.Duration
 
-	lease time.Duration // a holder's
+	// A holder's.
+	lease time.Duration
+	depth store.Depth // zero until it is recounted
+
+	attempt int // that set a waiter's deadline, if it may be handed the lock
 
 	// Of a waiter's last refusal, and how many in a row came of attempts that had no reason.
 	askedAt           time.Duration
@@ -102,9 +106,10 @@ func writes(e *entry) bool { return e.form == writeKind.Form }
 func (k *key) enter(c *client, form *store.Form, name string, lease time.Duration) {
 	h := k.holder(name)
 	if h == nil {
-		h = &entry{name: name, form: form, client: c, lease: lease}
+		h = &entry{name: name, form: form, client: c}
 		k.holders = append(k.holders, h)
 	}
+	h.lease = lease
 	k.extend(h, lease)
 	k.version++
 	k.idleSince = k.now()
@@ -120,7 +125,13 @@ func (k *key) extend(h *entry, lease time.Duration) {
 func (k *key) refuse(c *client, o *store.Owner, ask store.Ask, ahead []*entry) store.Answer {
 	answer := store.Answer{RetryIn: -1}
 	if ask.Waiter != nil {
-		k.checkAttempt(k.stay(c, o.Form, o.Name))
+		p := k.stay(c, o.Form, o.Name)
+		if k.checkAttempt(p); c.offers(o, ask) {
+			p.attempt, answer.Offered = ask.Attempt, placeLasts
+			if k.bug == offerOverstated {
+				answer.Offered *= 2
+			}
+		}
 	}
 	switch {
 	case k.bug == retryAtOnce:
@@ -145,7 +156,19 @@ func (k *key) renew(name string, lease time.Duration) (held bool) {
 	return h != nil
 }
 
-func (k *key) release(o *store.Owner) (held bool) {
+func (k *key) recount(name string, depth store.Depth) (held bool) {
+	k.sweep()
+	if depth.Exclusive+depth.Shared < 1 {
+		k.object(trueDepth, "%s was given the depth %v", name, depth)
+	}
+	h := k.holder(name)
+	if h != nil {
+		h.depth = depth
+	}
+	return h != nil
+}
+
+func (k *key) release(o *store.Owner, busy time.Duration) (held bool) {
 	k.sweep()
 	h := k.holder(o.Name)
 	if h != nil {
@@ -157,7 +180,9 @@ func (k *key) release(o *store.Owner) (held bool) {
 	case o.Form == permitKind.Form:
 		k.wake(k.permits - len(k.holders))
 	case o.Form == lockKind.Form:
-		k.wake(1)
+		if !k.handOff(busy) {
+			k.wake(1)
+		}
 	case h == nil || len(k.holders) == 0:
 		readers := slices.IndexFunc(k.queue, writes)
 		if readers < 0 {
@@ -197,7 +222,7 @@ func (k *key) setLatch(shut bool) {
 
 func (k *key) wake(waiters int) {
 	for _, p := range k.queue[:min(waiters, len(k.queue))] {
-		p.client.call(p.name)
+		p.client.tell(p.name, 0, store.Waiter.Wake)
 	}
 }
 
@@ -243,7 +268,7 @@ func (k *key) stay(c *client, form *store.Form, name string) *entry {
 		p = &entry{name: name, form: form, client: c}
 		k.places[name], k.queue = p, append(k.queue, p)
 	}
-	p.deadline = k.now() + placeLasts
+	p.deadline, p.attempt = k.now()+placeLasts, 0
 	if k.bug == placeLastsLong {
 		p.deadline += 2 * placeLasts
 	}

@@ -18,12 +18,15 @@ var (
 
 type totals struct {
 	calls, unlocks, passed, refused, cancelled, unavailable, lostEarly, lost, trips, faults int
+	handOffs, repeats, extensions, failedExtensions, onlyWoken, localReentries              int
 }
 
 func (t *totals) add(o totals) {
 	*t = totals{
 		t.calls + o.calls, t.unlocks + o.unlocks, t.passed + o.passed, t.refused + o.refused, t.cancelled + o.cancelled,
 		t.unavailable + o.unavailable, t.lostEarly + o.lostEarly, t.lost + o.lost, t.trips + o.trips, t.faults + o.faults,
+		t.handOffs + o.handOffs, t.repeats + o.repeats, t.extensions + o.extensions, t.failedExtensions + o.failedExtensions,
+		t.onlyWoken + o.onlyWoken, t.localReentries + o.localReentries,
 	}
 }
 
@@ -60,6 +63,11 @@ func TestSimulation(t *testing.T) {
 	t.Logf("%d calls: %d held and unlocked, %d past a latch, %d not acquired, %d ended by their context, %d unavailable, %d lost on the way",
 		sum.calls, sum.unlocks, sum.passed, sum.refused, sum.cancelled, sum.unavailable, sum.lostEarly)
 	t.Logf("%d holds lost; %d round trips; %d faults", sum.lost, sum.trips, sum.faults)
+	t.Logf("%d hand-offs: %d told twice, %d taken without asking, of which %d were never extended; %d releases only woke; %d local re-entries",
+		sum.handOffs, sum.repeats, sum.extensions, sum.failedExtensions, sum.onlyWoken, sum.localReentries)
+	if *onlyLock == "" && done >= 100_000 && min(sum.extensions, sum.onlyWoken, sum.localReentries) == 0 {
+		t.Error("a part of the fast path was never taken")
+	}
 }
 
 // bug is a flaw planted in the store.
@@ -77,10 +85,16 @@ const (
 	wokenLate         bug = "wake-ups dawdle"
 	leaverWakesNobody bug = "a place that an attempt removed wakes nobody"
 	silentAtOnce      bug = "any wait counts as silence"
+	handsOffHeldLock  bug = "a leaver hands off a lock that is held"
+	offerOverstated   bug = "an offer outlasts its place"
+	extendsNothing    bug = "an extension extends nothing"
 )
 
 func TestPlantedBugsAreCaught(t *testing.T) {
 	isCalm := func(r *round) bool { return r.weather == calm }
+	handsOff := func(w weather) func(*round) bool {
+		return func(r *round) bool { return r.weather == w && r.handsOff && r.lock == "lock" && r.processes > 1 }
+	}
 	for _, test := range []struct {
 		planted bug
 		broken  promise
@@ -96,6 +110,9 @@ func TestPlantedBugsAreCaught(t *testing.T) {
 		{placeLastsLong, deadWaiters, func(r *round) bool { return r.weather == pausing }},
 		{wokenLate, fullRate, func(r *round) bool { return r.leastRate() > 0 }},
 		{silentAtOnce, trueErrors, isCalm},
+		{handsOffHeldLock, exclusion, handsOff(calm)},
+		{offerOverstated, hearsFirst, handsOff(stormy)},
+		{extendsNothing, hearsFirst, func(r *round) bool { return handsOff(calm)(r) && r.varied }},
 	} {
 		t.Run(string(test.planted), func(t *testing.T) {
 			for seed := range uint64(10_000) {

@@ -33,6 +33,8 @@ type setting struct {
 	weather   weather
 	faultRate float64
 	bug       bug
+
+	handsOff, localReentry bool
 }
 
 // world is a server and its clients.
@@ -61,7 +63,7 @@ func newWorld(s setting, random *rand.Rand, observer event.Observer) *world {
 		c := &client{world: w, id: id, waiters: map[string]store.Waiter{}, strays: map[string]time.Duration{}}
 		c.engine = engine.New(engine.Config{
 			Store: c, OwnerStem: strconv.Itoa(id) + "#", Lease: s.lease, Heartbeat: engine.Heartbeat,
-			Outage: 5 * time.Second, Log: zap.NewNop(), Observer: observer,
+			Outage: 5 * time.Second, LocalReentry: s.localReentry, Log: zap.NewNop(), Observer: observer,
 		})
 		w.clients = append(w.clients, c)
 	}
@@ -81,6 +83,11 @@ func (w *world) locked(step func()) {
 	w.mu.Lock()
 	defer w.mu.Unlock()
 	step()
+}
+
+// isFaulty decides the fate of one call or message.
+func (w *world) isFaulty() bool {
+	return (w.weather == lossy || w.weather == stormy) && w.random.Float64() < w.faultRate
 }
 
 func (w *world) between(low, high time.Duration) time.Duration {

@@ -1,0 +1,72 @@
+package sim
+
+import (
+	"context"
+	"time"
+
+	"github.com/leash/leash/internal/store"
+)
+
+// The store's limits on hand-off, from docs/format.md.
+const (
+	mostAttempts = 127
+	longestBusy  = 80 * time.Millisecond
+)
+
+// offers reports whether the place that an attempt sets may be handed the lock.
+func (c *client) offers(o *store.Owner, ask store.Ask) bool {
+	return c.handsOff && o.Form == lockKind.Form && ask.Waiter != nil && ask.Attempt > 0 && ask.Attempt <= mostAttempts && ask.Lease >= placeLasts
+}
+
+// handOff makes the first waiter the holder until its place's deadline, if all allows that.
+func (k *key) handOff(busy time.Duration) bool {
+	if len(k.queue) == 0 || len(k.holders) > 0 && k.bug != handsOffHeldLock {
+		return false
+	}
+	p := k.queue[0]
+	if p.attempt == 0 || p.deadline <= k.now() {
+		return false
+	}
+	if busy >= longestBusy {
+		k.totals.onlyWoken++
+		return false
+	}
+	k.leave(p.name)
+	k.checkWaits()
+	k.holders = append(k.holders, &entry{name: p.name, form: p.form, client: p.client, deadline: p.deadline, lease: k.lease})
+	k.idleSince = k.now()
+	k.totals.handOffs++
+
+	word := store.HandOff{Owner: p.name, Attempt: p.attempt, Busy: busy}
+	hear := func(w store.Waiter) { w.HandedOff(word) }
+	p.client.tell(p.name, 0, hear)
+	if k.isFaulty() {
+		k.totals.repeats++
+		p.client.tell(p.name, k.spread(k.rtt, 2*k.lease), hear)
+	}
+	return true
+}
+
+// Extend is often slow in a storm, as other faults seldom last to the end of a short lease.
+func (c *client) Extend(deadline time.Time, o *store.Owner, lease time.Duration, onItsWay func()) (held bool, _ *store.Failure) {
+	var lag time.Duration
+	c.locked(func() {
+		if c.totals.extensions++; c.weather == stormy && c.random.IntN(4) == 0 {
+			lag = c.between(0, 3*placeLasts/2)
+			c.extendingUntil = c.now() + lag
+			c.troubleUntil = max(c.troubleUntil, c.extendingUntil)
+		}
+	})
+	onItsWay()
+	time.Sleep(lag)
+	_, failure := c.retry(context.Background(), deadline, func() {
+		if c.bug == extendsNothing {
+			lease = 0
+		}
+		held = c.keys[o.Key].renew(o.Name, lease)
+	})
+	if failure != nil {
+		c.locked(func() { c.totals.failedExtensions++ })
+	}
+	return failure == nil && held, failure
+}
