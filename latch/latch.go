@@ -22,7 +22,7 @@ var kind = &engine.Kind{
 	Form: &store.Form{
 		Layout:      "latch",
 		Acquire:     scripts.Load("latch/closed"),
-		Keys:        func(key string, _ int) []string { return []string{key} },
+		Keys:        store.Alone,
 		JavaChannel: keys.LatchChannel,
 		OwnChannel:  keys.OwnLatchChannel,
 	},
@@ -89,5 +89,6 @@ func (l *Latch) Count(ctx context.Context) (int64, error) {
 
 // Wait returns when the count is zero.
 func (l *Latch) Wait(ctx context.Context) error {
-	return errs.Wrap("wait for latch", l.target().Name(), l.target().Await(ctx, kind))
+	_, err := l.target().Await(ctx, kind, "")
+	return errs.Wrap("wait for latch", l.target().Name(), err)
 }

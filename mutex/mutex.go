@@ -16,7 +16,7 @@ import (
 )
 
 var kind = &engine.Kind{
-	Name: "mutex", Sole: true, Nesting: engine.Deadlocks, Fenced: true,
+	Name: "mutex", Sole: true, Nesting: engine.Deadlocks, Turns: true, Fits: engine.OptsOfAnyLock | engine.OptsOfFencing,
 	Form: &store.Form{
 		Layout:           store.LayoutMutex,
 		Acquire:          scripts.Load("mutex/acquire"),

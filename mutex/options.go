@@ -11,66 +11,73 @@ import (
 // LockOption adjusts a lock. The lock's first call reports a bad value, or an option that does not fit, as ErrInvalid.
 type LockOption func(*engine.Options)
 
+func option(which engine.OptionSet, apply func(*engine.Options)) LockOption {
+	return func(o *engine.Options) {
+		o.Given |= which
+		apply(o)
+	}
+}
+
 // MaxWait bounds how long Lock and Do try to acquire, an outage included. It never bounds the hold.
 // When it passes they return ErrNotAcquired, or ErrUnavailable if Redis was not answering.
 // MaxWait(0) makes them act as TryLock. By default they wait as long as their context lasts.
 func MaxWait(d time.Duration) LockOption {
-	return func(o *engine.Options) {
+	return option(engine.OptMaxWait, func(o *engine.Options) {
 		if o.MaxWait, o.NoWait = d, d == 0; d < 0 {
 			o.Err = errs.Invalid("MaxWait(%v) is negative", d)
 		}
-	}
+	})
 }
 
 // MaxWaiters sheds load: a call gets ErrNotAcquired at once if n callers of this client
 // already wait for the name. MaxWaiters(0) never waits. By default there is no limit.
 func MaxWaiters(n int) LockOption {
-	return func(o *engine.Options) {
+	return option(engine.OptMaxWaiters, func(o *engine.Options) {
 		if o.MaxWaiters, o.NoWaiters = n, n == 0; n < 0 {
 			o.Err = errs.Invalid("MaxWaiters(%d) is negative", n)
 		}
-	}
+	})
 }
 
 // FixedLease makes the lock expire d after it was taken, without renewal. The hold is lost a margin earlier.
 func FixedLease(d time.Duration) LockOption {
-	return func(o *engine.Options) { o.FixedLease, o.Err = d, engine.CheckLease("FixedLease", d) }
+	return option(engine.OptFixedLease, func(o *engine.Options) { o.FixedLease, o.Err = d, engine.CheckLease("FixedLease", d) })
 }
 
 // MaxHold guards against a hung holder: the lock is renewed as usual, but lost after d.
 func MaxHold(d time.Duration) LockOption {
-	return func(o *engine.Options) { o.MaxHold, o.Err = d, engine.CheckLease("MaxHold", d) }
+	return option(engine.OptMaxHold, func(o *engine.Options) { o.MaxHold, o.Err = d, engine.CheckLease("MaxHold", d) })
 }
 
 // RecheckEvery sets how often a waiter asks Redis when no message comes. Shorten it beside holders
 // that publish nothing. The default, one second, is also the longest: a waiter must renew its place in the queue.
 func RecheckEvery(d time.Duration) LockOption {
-	return func(o *engine.Options) {
+	return option(engine.OptRecheckEvery, func(o *engine.Options) {
 		if o.Recheck = d; d < time.Millisecond {
 			o.Err = errs.Invalid("RecheckEvery(%v) is under a millisecond", d)
 		}
-	}
+	})
 }
 
 // Fair lets callers in by arrival, among all live Fair callers in all processes. Each then has a place
 // of its own in Redis. Without it, processes take turns. It fits GetLock.
 func Fair() LockOption {
-	return func(o *engine.Options) { o.Fair = true }
+	return option(engine.OptFair, func(o *engine.Options) { o.Fair = true })
 }
 
 // Fenced gives each new owner a token above those of all earlier owners: see leash.Token. A store that
 // refuses lower tokens is safe from a paused holder. Tokens are never below Redis's clock in microseconds,
-// so they keep rising after Redis loses its data. It fits GetLock, GetMutex and GetMultiLock.
+// so they keep rising after Redis loses its data. It fits GetLock, GetMutex, GetMultiLock and GetOnce.
 func Fenced() LockOption {
-	return func(o *engine.Options) {
+	return option(engine.OptFenced, func(o *engine.Options) {
 		if o.Fencing == store.Unfenced {
 			o.Fencing = store.ClockTokens
 		}
-	}
+	})
 }
 
 // RedissonTokens is Fenced with tokens counted in RFencedLock's own key, so that they compare with Java's.
 // That key stays for good, and the count starts again if Redis loses it.
 func RedissonTokens() LockOption {
-	return func(o *engine.Options) { o.Fencing = store.RedissonTokens }
+	return option(engine.OptRedissonTokens, func(o *engine.Options) { o.Fencing = store.RedissonTokens })
 }

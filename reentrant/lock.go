@@ -24,7 +24,8 @@ var (
 )
 
 var lockKind = &engine.Kind{
-	Name: "lock", Sole: true, Nesting: engine.TakesTurns, Fair: true, Fenced: true, Exports: true, Joining: joinedKind,
+	Name: "lock", Sole: true, Nesting: engine.TakesTurns, Turns: true, Exports: true, Joining: joinedKind,
+	Fits: engine.OptsOfAnyLock | engine.OptsOfFencing | engine.OptFair,
 	Form: &store.Form{
 		Layout:           store.LayoutLock,
 		Acquire:          scripts.Load("lock/acquire"),
@@ -53,7 +54,7 @@ var joinedKind = &engine.Kind{
 			return []string{key, keys.ImportQueue(key, depth), keys.Leases(key), keys.Queue(key)}
 		},
 		RenewsLeases: true,
-		Args:         func(args []string, _ *store.Owner, ask store.Ask) []string { return append(args, ask.Exporter) },
+		Args:         store.DetailArgs,
 		Objection: func(string, int64, store.Ask) error {
 			return fmt.Errorf("%w: the exporter no longer holds it", errs.ErrLost)
 		},

@@ -17,7 +17,7 @@ func readWriteKeys(key string, _ int) []string {
 }
 
 var readKind = &engine.Kind{
-	Name: "read lock", Many: true, Nesting: engine.Shares,
+	Name: "read lock", Many: true, Nesting: engine.Shares, Fits: engine.OptsOfAnyLock,
 	// A Java reader's renewal sets the hash's TTL to this, even if that shortens it.
 	LongestLease: 30 * time.Second,
 	Form: &store.Form{
@@ -35,7 +35,7 @@ var readKind = &engine.Kind{
 }
 
 var writeKind = &engine.Kind{
-	Name: "write lock", Sole: true, Nesting: engine.TakesTurns,
+	Name: "write lock", Sole: true, Nesting: engine.TakesTurns, Turns: true, Fits: engine.OptsOfAnyLock,
 	Form: &store.Form{
 		Layout:           store.LayoutReadWrite,
 		Acquire:          scripts.Load("readwrite/write_acquire"),

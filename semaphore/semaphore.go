@@ -17,7 +17,7 @@ import (
 )
 
 var kind = &engine.Kind{
-	Name: "semaphore", Many: true, Nesting: engine.Competes,
+	Name: "semaphore", Many: true, Nesting: engine.Competes, Fits: engine.OptsOfAnyLock,
 	Form: &store.Form{
 		Layout:           store.LayoutSemaphore,
 		Acquire:          scripts.Load("semaphore/acquire"),

@@ -98,7 +98,7 @@ func (ln *line) begin(head *waiter) attempt {
 	ln.seat.attempts++
 	a := attempt{seat: ln.seat, head: head, began: time.Now()}
 	a.ask = store.Ask{
-		Lease: head.terms.lease.Length, Fencing: head.terms.fencing, Permits: ln.permits, Exporter: ln.exporter,
+		Lease: head.terms.lease.Length, Fencing: head.terms.fencing, Permits: ln.permits, Detail: ln.detail,
 		Owners: max(ln.usable(head.terms), ln.seat.mayHold), InOrder: head.options.Fair,
 	}
 	if ln.order != noWaiting {
@@ -157,7 +157,7 @@ func (ln *line) settle(a attempt, answer store.Answer, failure *store.Failure) {
 	case answer.Verdict == store.Granted:
 		pause = ln.onGrant(a, answer)
 	case answer.Verdict == store.Open:
-		ln.onOpen(a)
+		ln.onOpen(a, answer.Passage)
 	default:
 		pause = ln.onRefusal(a, answer)
 	}
@@ -221,7 +221,7 @@ func (ln *line) onRefusal(a attempt, answer store.Answer) (pause time.Duration) 
 	if a.seat.placed = true; answer.Offered > 0 {
 		a.seat.offer = offer{a.seat.attempts, answer.Sent, answer.Offered}
 	}
-	if g := ln.lane.grants.first(); g != nil && ln.kind.Nesting != Competes && ln.exporter == "" {
+	if g := ln.lane.grants.first(); g != nil && ln.kind.Nesting != Competes && !ln.importing {
 		g.warnOfSelfWait(a.head.start)
 	}
 	if ln.roster != nil && ln.roster.promote(answer.First) || ln.state == recalled {
@@ -234,13 +234,15 @@ func (ln *line) onRefusal(a attempt, answer store.Answer) (pause time.Duration) 
 }
 
 // onOpen lets through those who were waiting when the store was asked. For the others it may have closed again.
-func (ln *line) onOpen(a attempt) {
+func (ln *line) onOpen(a attempt, passage store.Passage) {
 	ln.noteAnswer(false)
+	a.seat.placed = false
 	for w := range ln.waiters.all() {
 		if w.start.After(a.began) {
 			break
 		}
 		ln.remove(w)
+		*w.passage = passage
 		w.serve(nil)
 	}
 }

@@ -16,7 +16,7 @@ type Lockable interface {
 }
 
 // Do runs work under the lock, and unlocks even if work panics.
-func Do(ctx context.Context, lock Lockable, kind *Kind, work func(context.Context) error) (err error) {
+func Do(ctx context.Context, lock Lockable, kind *Kind, work func(context.Context) error) error {
 	if work == nil {
 		return fmt.Errorf("leash: do: %w", errs.Invalid("the function is nil"))
 	}
@@ -24,15 +24,23 @@ func Do(ctx context.Context, lock Lockable, kind *Kind, work func(context.Contex
 	if err != nil {
 		return err
 	}
+	return h.Run(work)
+}
+
+// Run runs work with the hold's context, and unlocks even if work panics.
+func (h *Hold) Run(work func(context.Context) error) (err error) {
 	defer func() { err = h.conclude(err) }()
 	return work(h.Context())
 }
+
+// LeaveBehind has the release store something, which makes its failure as bad as a loss. Call it just before Unlock.
+func (h *Hold) LeaveBehind(legacy []string) { h.grant.owner.Load().Legacy = legacy }
 
 // conclude unlocks, and merges the outcome with that of the work.
 func (h *Hold) conclude(workErr error) error {
 	unlockErr := h.Unlock()
 	lost := h.loss()
-	if lost == nil && errors.Is(unlockErr, errs.ErrLost) {
+	if lost == nil && (errors.Is(unlockErr, errs.ErrLost) || h.grant != nil && h.grant.owner.Load().Legacy != nil) {
 		lost = unlockErr
 	}
 	switch {

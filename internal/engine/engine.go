@@ -66,10 +66,12 @@ type Engine struct {
 	// Callers pass this before they touch the watchdog, so that renewal waits for one of them at most.
 	turnstile sync.Mutex
 
-	phase   atomic.Int32
-	grants  gauge // those in lanes
-	tasks   crew  // does the I/O that no caller carries
-	reports crew  // runs the observer and the logger, which may never return
+	stopping  context.Context // ends with the phase open
+	beginStop context.CancelCauseFunc
+	phase     atomic.Int32
+	grants    gauge // those in lanes
+	tasks     crew  // does the I/O that no caller carries
+	reports   crew  // runs the observer and the logger, which may never return
 
 	mu    sync.Mutex
 	lanes map[string]*lane
@@ -78,6 +80,7 @@ type Engine struct {
 // New returns an Engine. End it with Stop, then whatever ends the Store's calls, then Wait.
 func New(config Config) *Engine {
 	e := &Engine{config: config, store: config.Store, epoch: time.Now(), lanes: map[string]*lane{}}
+	e.stopping, e.beginStop = context.WithCancelCause(context.Background()) //nolint:gosec // Stop calls it
 	e.names.Stem = config.OwnerStem
 	e.watchdog = watchdog.New(e.renew, (*grant).expire)
 	return e

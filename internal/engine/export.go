@@ -74,7 +74,7 @@ func (r request) join(t *ticket) (*Hold, error) {
 	case r.options.Fencing != store.Unfenced && t.token == 0:
 		return nil, errs.Invalid("a fenced lock cannot nest in an unfenced hold")
 	}
-	r.kind, r.ticket = r.kind.Joining, t
+	r.kind, r.ticket, r.detail = r.kind.Joining, t, t.owner
 	return r.compete()
 }
 

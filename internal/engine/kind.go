@@ -14,14 +14,17 @@ type Kind struct {
 
 	// Sole is true if a grant proves that nobody else holds the key.
 	Sole bool
+	// Turns is true if a grant may pass from one local caller to the next.
+	Turns bool
 	// Many is true if one attempt can win a grant for each of several waiters.
 	Many bool
 	// Nesting says what a call does whose context holds the key already.
 	Nesting Nesting
 	// LongestLease, if set, caps what one renewal may be trusted for.
 	LongestLease time.Duration
-	// Fair and Fenced say whether the options of those names fit.
-	Fair, Fenced bool
+	// Fits are the options that it takes. AlwaysFenced gives it tokens without one.
+	Fits         OptionSet
+	AlwaysFenced bool
 	// Exports is true if a hold can be exported. Joining is the kind by which an importer then enters.
 	Exports bool
 	Joining *Kind

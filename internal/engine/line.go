@@ -18,22 +18,20 @@ const (
 
 // lineKey is what the waiters of one line have in common.
 type lineKey struct {
-	kind     *Kind
-	order    order
-	permits  int
-	exporter string
+	kind      *Kind
+	order     order
+	permits   int
+	detail    string
+	importing bool
 }
 
 func (r request) lineKey() lineKey {
-	key := lineKey{kind: r.kind, permits: r.options.Permits}
+	key := lineKey{kind: r.kind, permits: r.options.Permits, detail: r.detail, importing: r.ticket != nil}
 	switch {
 	case r.noWait:
 		key.order = noWaiting
 	case r.options.Fair:
 		key.order = byArrival
-	}
-	if r.ticket != nil {
-		key.exporter = r.ticket.owner
 	}
 	return key
 }

@@ -62,7 +62,7 @@ func (g *Group) check(outer *claim, kind *Kind) error {
 	case len(g.members) > mostMembers:
 		return errs.Invalid("there are %d names, and the limit is %d", len(g.members), mostMembers)
 	case g.members[0].options.Fair:
-		return errs.Invalid("Fair fits GetLock only")
+		return errs.Invalid("Fair does not fit a multi-lock")
 	}
 	for i := range g.members {
 		member := &g.members[i]

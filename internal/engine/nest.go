@@ -86,7 +86,7 @@ func (w *waiter) mayReenter(through *Hold) error {
 	case standing != nil:
 		return standing
 	case w.kind.Form.Layout != g.kind.Form.Layout:
-		return errs.Invalid("the context holds this name as a %s", g.kind.Form.Layout)
+		return errs.Invalid("the context holds this name as %s", errs.Indefinite(g.kind.Form.Layout))
 	case w.kind.Nesting == Competes:
 		return errCompete
 	case w.kind.Nesting == Deadlocks:

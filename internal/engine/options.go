@@ -1,6 +1,7 @@
 package engine
 
 import (
+	"math/bits"
 	"time"
 
 	"github.com/leash/leash/internal/errs"
@@ -14,8 +15,30 @@ const (
 	LongestLease  = 100 * 365 * 24 * time.Hour
 )
 
+// OptionSet is a set of the lock options.
+type OptionSet uint16
+
+// The lock options, in the order of optionNames.
+const (
+	OptMaxWait OptionSet = 1 << iota
+	OptMaxWaiters
+	OptFixedLease
+	OptMaxHold
+	OptRecheckEvery
+	OptFair
+	OptFenced
+	OptRedissonTokens
+
+	OptsOfAnyLock = OptMaxWait | OptMaxWaiters | OptFixedLease | OptMaxHold | OptRecheckEvery
+	OptsOfFencing = OptFenced | OptRedissonTokens
+)
+
+var optionNames = []string{"MaxWait", "MaxWaiters", "FixedLease", "MaxHold", "RecheckEvery", "Fair", "Fenced", "RedissonTokens"}
+
 // Options are what the lock options of package mutex set.
 type Options struct {
+	Given      OptionSet
+	Keep       time.Duration // of a once's result
 	MaxWait    time.Duration // 0 for no limit
 	MaxWaiters int           // 0 for no limit
 	FixedLease time.Duration
@@ -47,12 +70,18 @@ func Total(permits int) func(*Options) {
 	}
 }
 
+// Keep is the option that says how long a once keeps its result. That must outlast a waiter who has missed its call.
+func Keep(d time.Duration) func(*Options) {
+	return func(o *Options) {
+		if o.Keep = d; d < 3*Heartbeat || d > LongestLease {
+			o.Err = errs.Invalid("the time to keep a result must be from %v to 100 years, not %v", 3*Heartbeat, d)
+		}
+	}
+}
+
 func (o *Options) check(kind *Kind) error {
-	switch {
-	case o.Fair && !kind.Fair:
-		return errs.Invalid("Fair fits GetLock only")
-	case o.Fencing != store.Unfenced && !kind.Fenced:
-		return errs.Invalid("fencing tokens fit GetLock, GetMutex and GetMultiLock only")
+	if unfit := o.Given &^ kind.Fits; unfit != 0 {
+		return errs.Invalid("%s does not fit %s", optionNames[bits.TrailingZeros16(uint16(unfit))], errs.Indefinite(kind.Name))
 	}
 	return o.Err
 }
@@ -86,6 +115,9 @@ func (o *Options) terms(kind *Kind, length time.Duration) terms {
 	}
 	if kind.LongestLease > 0 {
 		lease.Length = min(lease.Length, kind.LongestLease)
+	}
+	if kind.AlwaysFenced {
+		return terms{lease, store.ClockTokens}
 	}
 	return terms{lease, o.Fencing}
 }

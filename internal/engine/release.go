@@ -54,7 +54,7 @@ func (g *grant) detach(h *Hold) func() error {
 // passTurn gives the grant to the oldest local waiter with no round trip, if that is allowed.
 func (g *grant) passTurn() {
 	ln := g.lane.findLine(lineKey{kind: g.kind, order: byClient})
-	if ln == nil || ln.state != resting || !g.kind.Sole || g.options.Fair || !g.terms.plain() ||
+	if ln == nil || ln.state != resting || !g.kind.Turns || g.options.Fair || !g.terms.plain() ||
 		g.owner.Load().Form != g.kind.Form || !g.showsOneHold() || g.turnIsOver() {
 		return
 	}

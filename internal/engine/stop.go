@@ -68,8 +68,31 @@ func (e *Engine) Wait() {
 	e.reports.await(ctx)
 }
 
+// UntilStop returns a context that also ends, with the cause ErrClosed, when the Engine begins to drain or stop.
+func (t *Target) UntilStop(ctx context.Context) (context.Context, context.CancelFunc) {
+	ctx, cancel := context.WithCancelCause(ctx)
+	unhook := context.AfterFunc(t.engine.stopping, func() { cancel(errs.ErrClosed) })
+	return ctx, func() {
+		unhook()
+		cancel(nil)
+	}
+}
+
+// Sleep returns ctx's error if that ends first, and ErrClosed if the Engine begins to drain or stop.
+func (t *Target) Sleep(ctx context.Context, d time.Duration) error {
+	select {
+	case <-time.After(d):
+		return nil
+	case <-ctx.Done():
+		return ctx.Err()
+	case <-t.engine.stopping.Done():
+		return errs.ErrClosed
+	}
+}
+
 // enter dismisses those whom the phase turns away. A waiter reads the phase under its lane's mutex, so none slips in behind.
 func (e *Engine) enter(phase int32) {
+	defer e.beginStop(errs.ErrClosed)
 	if phase == closed {
 		e.phase.Store(closed)
 	} else {
@@ -87,7 +110,7 @@ func (e *Engine) enter(phase int32) {
 // turnsAway lets an importer in during a drain, as it only re-enters.
 func (e *Engine) turnsAway(key lineKey) bool {
 	phase := e.phase.Load()
-	return phase == closed || phase == draining && key.exporter == ""
+	return phase == closed || phase == draining && !key.importing
 }
 
 func (e *Engine) eachLane(visit func(*lane)) {

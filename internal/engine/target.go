@@ -8,6 +8,7 @@ import (
 	"github.com/leash/leash/internal/errs"
 	"github.com/leash/leash/internal/event"
 	"github.com/leash/leash/internal/keys"
+	"github.com/leash/leash/internal/store"
 )
 
 // Target is a name with its options. It never changes.
@@ -42,33 +43,54 @@ func (t *Target) Check(kind *Kind) error { return t.options.check(kind) }
 
 // Lock waits for the lock.
 func (t *Target) Lock(ctx context.Context, kind *Kind) (*Hold, error) {
-	return t.lock(ctx, kind, t.options.neverWaits())
+	return t.request(ctx, kind, t.options.neverWaits()).announced()
 }
 
 // TryLock does not wait for a holder.
 func (t *Target) TryLock(ctx context.Context, kind *Kind) (*Hold, error) {
-	return t.lock(ctx, kind, true)
+	return t.request(ctx, kind, true).announced()
 }
 
-// Await waits for a kind that is passed and not held, such as a latch.
-func (t *Target) Await(ctx context.Context, kind *Kind) error {
-	if err := t.Check(kind); err != nil {
-		return err
+// Keep returns how long a once keeps its result.
+func (t *Target) Keep() time.Duration { return t.options.Keep }
+
+// Enter waits for a hold or, if the store says that there is nothing left to hold, for its Passage.
+func (t *Target) Enter(ctx context.Context, kind *Kind, detail string) (*Hold, store.Passage, error) {
+	r := t.request(ctx, kind, t.options.neverWaits())
+	var passage store.Passage
+	r.detail, r.passage = detail, &passage
+	h, err := r.announced()
+	return h, passage, err
+}
+
+// Await waits for a kind that is passed and never held, such as a latch.
+func (t *Target) Await(ctx context.Context, kind *Kind, detail string) (passage store.Passage, err error) {
+	if err = t.Check(kind); err == nil {
+		r := t.request(ctx, kind, false)
+		r.detail, r.passage = detail, &passage
+		_, err = r.compete()
 	}
-	_, err := t.request(ctx, kind, false).compete()
-	return err
+	return passage, err
 }
 
-func (t *Target) lock(ctx context.Context, kind *Kind, noWait bool) (*Hold, error) {
-	r := t.request(ctx, kind, noWait)
+// announced is obtain, with the observer told.
+func (r request) announced() (*Hold, error) {
 	h, err := r.obtain()
-	err = errs.Wrap(kind.Name, t.name, err)
-	if observer := t.engine.config.Observer; observer != nil && err != nil {
-		observer.Report(ctx, event.Acquire, kind.Name, t.name, r.start, err)
-	} else if observer != nil {
+	switch err = errs.Wrap(r.kind.Name, r.name, err); {
+	case r.engine.config.Observer == nil:
+	case err != nil:
+		r.Report(r.ctx, event.Acquire, r.kind.Name, r.start, err)
+	case h == nil:
+		r.Report(r.ctx, event.Result, r.kind.Name, r.start, nil)
+	default:
 		h.announce(r.start)
 	}
 	return h, err
+}
+
+// Report tells the observer of an operation that began at start and has just ended.
+func (t *Target) Report(ctx context.Context, op, kindName string, start time.Time, err error) {
+	t.engine.config.Observer.Report(ctx, op, kindName, t.name, start, err)
 }
 
 // NoteFreed ends this client's holds, because the key was deleted after the given time.
@@ -81,13 +103,15 @@ func (t *Target) NoteFreed(after time.Time) {
 // request is one call for a Target.
 type request struct {
 	*Target
-	ctx    context.Context
-	kind   *Kind
-	outer  *claim  // what the caller's context holds
-	ticket *ticket // for an importer
-	start  time.Time
-	giveUp time.Time // zero for never
-	noWait bool
+	ctx     context.Context
+	kind    *Kind
+	outer   *claim         // what the caller's context holds
+	ticket  *ticket        // for an importer
+	detail  string         // for the store; calls that differ in it wait apart
+	passage *store.Passage // where to put one
+	start   time.Time
+	giveUp  time.Time // zero for never
+	noWait  bool
 	// lastChance, unless zero, is when the call lets younger ones pass, as a grant would be of little use to it.
 	lastChance time.Time
 }

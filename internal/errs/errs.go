@@ -6,6 +6,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"strings"
 )
 
 // The sentinels, one for each decision that a caller can take.
@@ -28,6 +29,14 @@ var ErrSilent = fmt.Errorf("%w: no answer in time", ErrUnavailable)
 // Invalid returns an ErrInvalid that names its cause.
 func Invalid(format string, args ...any) error {
 	return fmt.Errorf("%w: %s", ErrInvalid, fmt.Sprintf(format, args...))
+}
+
+// Indefinite puts the article before the name of a kind.
+func Indefinite(kind string) string {
+	if strings.IndexAny(kind, "aeiu") == 0 {
+		return "an " + kind
+	}
+	return "a " + kind
 }
 
 // Wrap adds the operation and the name to err. A context's own error passes bare.

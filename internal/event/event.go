@@ -15,6 +15,8 @@ const (
 	Lost    = "lost"
 	Renew   = "renew"
 	Reserve = "reserve"
+	Result  = "result"
+	Permit  = "permit"
 )
 
 // Event has the fields of leash.Event.

@@ -76,6 +76,9 @@ func LatchChannel(key string) string { return "redisson_countdownlatch__channel_
 // OwnLatchChannel repeats LatchChannel under the key prefix, for ACLs that allow nothing else.
 func OwnLatchChannel(key string) string { return key + ":leash:open" }
 
+// LeaderChannel names the channel on which an election's watchers hear of a change.
+func LeaderChannel(key string) string { return InSlot(key+":leash:leader:", Slot(key)) }
+
 func redissonPrefixed(word, key string) string {
 	if strings.Contains(key, "{") {
 		return word + ":" + key

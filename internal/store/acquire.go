@@ -20,9 +20,11 @@ type Ask struct {
 	Fencing Fencing
 	// Owners is how many grants could be used: for the owner and its first companions.
 	Owners int
-	// Permits is a semaphore's total, and Exporter the owner whom an importer joins.
-	Permits  int
-	Exporter string
+	// Permits is a semaphore's total, and Detail what else the form's Args need of the call, such as whom an importer joins.
+	Permits int
+	Detail  string
+	// ShardTag is set by the store, for Args.
+	ShardTag string
 	// Waiter, unless nil, has a refused owner take a place in the queue. It is woken until Forget.
 	Waiter Waiter
 	// Attempt, if positive, numbers the owner's attempts, and lets a release hand it the lock.
@@ -46,6 +48,12 @@ const (
 	Open
 )
 
+// Passage is what comes with Open, such as a kept result.
+type Passage struct {
+	Number int64
+	Text   string
+}
+
 // Answer is Redis's reply to an attempt.
 type Answer struct {
 	Verdict Verdict
@@ -55,6 +63,8 @@ type Answer struct {
 	// Owners is how many were granted, and Token is 0 unless they are fenced.
 	Owners int
 	Token  int64
+
+	Passage Passage
 
 	// RetryIn is when the obstacle expires, and negative if that is unknown.
 	RetryIn time.Duration
@@ -118,8 +128,9 @@ func (r *Redis) acquireCall(o *Owner, ask Ask, place string, fence fence) link.C
 	case form.SideKeysOptional && !ask.InOrder:
 		call.Spare = len(o.keys) - 1
 	}
-	call.Args = append(make([]string, 0, 4), o.Name, millis(ask.Lease), place)
+	call.Args = append(make([]string, 0, 4), o.Name, Millis(ask.Lease), place)
 	if form.Args != nil {
+		ask.ShardTag = r.link.ShardTag(o.Key)
 		call.Args = form.Args(call.Args, o, ask)
 	}
 	call.Args = r.withHoldKeys(call.Args, form)
@@ -141,14 +152,17 @@ func decodeAnswer(reply link.Reply, form *Form, ask Ask) (answer Answer, reason 
 	case "granted":
 		answer = Answer{Verdict: Granted, Owners: int(number)}
 	case "open":
-		answer = Answer{Verdict: Open}
+		answer = Answer{Verdict: Open, Passage: Passage{Number: number}}
+		if len(parts) > 2 {
+			answer.Passage.Text, _ = parts[2].ToString()
+		}
 	case "busy", "listen":
 		answer = Answer{Verdict: Refused, RetryIn: time.Duration(min(number, time.Hour.Milliseconds())) * time.Millisecond}
 		if len(parts) > 2 {
 			answer.First, _ = parts[2].ToString()
 		}
 	case "kind":
-		err = wrongLayout(form.Layout)
+		err = WrongLayout(form.Layout)
 	default:
 		if err = unexpected(reply); form.Objection != nil {
 			err = form.Objection(reason, number, ask)
@@ -178,6 +192,7 @@ func unexpected(reply link.Reply) error {
 	return fmt.Errorf("%w: unexpected reply %s", errs.ErrUnavailable, reply.String())
 }
 
-func wrongLayout(layout string) error {
-	return errs.Invalid("the key holds something other than a %s", layout)
+// WrongLayout is the error for a key that holds something else.
+func WrongLayout(layout string) error {
+	return errs.Invalid("the key holds something other than %s", errs.Indefinite(layout))
 }

@@ -35,12 +35,20 @@ type Form struct {
 	JavaChannel func(key string) string
 	// HoldKeys is true if Java knows a live holder by keys of its own. Acquire, Renew and Recount are told last whether to keep them.
 	HoldKeys bool
-	// OwnChannel names where leash does so, if it does not call the waiters by name.
+	// Herald names where Release tells those who watch the key, in place of Java.
+	Herald func(key string) string
+	// OwnChannel names where its waiters listen, if they are not called by name.
 	OwnChannel func(key string) string
 }
 
 // WithQueue is Keys for a form whose only side key is its queue.
 func WithQueue(key string, _ int) []string { return []string{key, keys.Queue(key)} }
+
+// Alone is Keys for a form that has no side key.
+func Alone(key string, _ int) []string { return []string{key} }
+
+// DetailArgs is Args for a form that takes the call's Detail.
+func DetailArgs(args []string, _ *Owner, ask Ask) []string { return append(args, ask.Detail) }
 
 // FencingArgs is Args for a form that gives tokens, and whose waiters may have places of their own.
 func FencingArgs(args []string, _ *Owner, ask Ask) []string {

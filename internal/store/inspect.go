@@ -25,6 +25,8 @@ const (
 	LayoutReadWrite = "read-write lock"
 	LayoutMutex     = "mutex"
 	LayoutSemaphore = "semaphore"
+	LayoutOnce      = "once"
+	LayoutElection  = "election"
 )
 
 // State is what Redis holds for a name.
@@ -58,7 +60,7 @@ func Holders[H ~Holder](s State) []H {
 func (r *Redis) Status(ctx context.Context, key, layout string) (State, error) {
 	s, err := Inspect(ctx, r.link, key)
 	if err == nil && s.Layout != LayoutNone && s.Layout != layout {
-		return State{}, wrongLayout(layout)
+		return State{}, WrongLayout(layout)
 	}
 	return s, err
 }
@@ -118,7 +120,7 @@ func force(ctx context.Context, l *link.Link, prefix, key, javaChannel string, e
 	}
 	outcome, _ := reply.AsInt64()
 	if outcome < 0 {
-		return false, wrongLayout(expected.Layout)
+		return false, WrongLayout(expected.Layout)
 	}
 	return outcome == 1, nil
 }

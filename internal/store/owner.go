@@ -14,6 +14,8 @@ type Owner struct {
 	Form *Form
 	Key  string
 	Name string
+	// Legacy is what Release passes to its script last, to be stored.
+	Legacy []string
 
 	names   *Names
 	keys    []string

@@ -34,8 +34,12 @@ func (r *Redis) Release(deadline time.Time, o *Owner, busy time.Duration) (relea
 	if o.Form.Release == nil {
 		return released, nil
 	}
-	ctx, args := context.Background(), make([]string, 0, 5)
-	args = r.withHandOff(append(args, o.Name, r.wakePrefix, r.JavaChannel(o.Form.JavaChannel, o.Key), r.link.ShardTag(o.Key)), o, busy)
+	ctx, channel := context.Background(), r.JavaChannel(o.Form.JavaChannel, o.Key)
+	if o.Form.Herald != nil {
+		channel = o.Form.Herald(o.Key)
+	}
+	args := append(make([]string, 0, 5), o.Name, r.wakePrefix, channel, r.link.ShardTag(o.Key))
+	args = append(r.withHandOff(args, o, busy), o.Legacy...)
 	// The side keys can be spared, as all their entries expire.
 	call := link.Call{Script: o.Form.Release, Keys: o.keys, Spare: len(o.keys) - 1, Args: args, Repeatable: true}
 	if o.acquiring != nil {

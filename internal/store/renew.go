@@ -117,7 +117,7 @@ func (r *Redis) renewCall(renewals []Renewal, which []int) link.Call {
 		if o.Form.RenewsLeases {
 			call.Keys = append(call.Keys, o.keys[2])
 		}
-		call.Args = append(call.Args, o.Name, millis(renewals[i].Lease))
+		call.Args = append(call.Args, o.Name, Millis(renewals[i].Lease))
 	}
 	call.Args = r.withHoldKeys(call.Args, renewals[which[0]].Owner.Form)
 	return call

@@ -52,7 +52,7 @@ type Redis struct {
 func New(config Config) *Redis {
 	r := &Redis{
 		link: config.Link, prefix: config.Prefix, wakePrefix: keys.WakePrefix(config.Prefix),
-		placeMillis: millis(config.Place), place: config.Place, withoutJava: config.WithoutJava, replicaAck: config.ReplicaAck,
+		placeMillis: Millis(config.Place), place: config.Place, withoutJava: config.WithoutJava, replicaAck: config.ReplicaAck,
 	}
 	r.wakeChannel = r.wakePrefix + config.ClientID
 	r.hub = wake.NewHub(r.link, config.Log, r.wakeChannel)
@@ -110,7 +110,7 @@ func (r *Redis) tryInOrder(ctx context.Context, deadline time.Time, before *<-ch
 	return reply, failure
 }
 
-// millis rounds up, so that Redis never keeps a lease for less time than its holder believes.
-func millis(d time.Duration) string {
+// Millis rounds up, so that Redis never keeps a lease for less time than its holder believes.
+func Millis(d time.Duration) string {
 	return strconv.FormatInt((d + time.Millisecond - 1).Milliseconds(), 10)
 }

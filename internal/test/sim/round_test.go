@@ -282,7 +282,8 @@ func (c *call) obtain(ctx context.Context) (*engine.Hold, error) {
 	}
 	switch {
 	case c.kind == latchKind:
-		return nil, c.client.target(c.keys[0].name, c.options).Await(ctx, c.kind)
+		_, err := c.client.target(c.keys[0].name, c.options).Await(ctx, c.kind, "")
+		return nil, err
 	case len(c.keys) == 1:
 		lock = c.client.target(c.keys[0].name, c.options)
 	default:

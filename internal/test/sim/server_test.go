@@ -15,8 +15,8 @@ func newForm(layout string) *store.Form {
 }
 
 var (
-	lockKind   = &engine.Kind{Name: "lock", Form: newForm("lock"), Sole: true, Nesting: engine.TakesTurns, Fair: true, Fenced: true}
-	writeKind  = &engine.Kind{Name: "write lock", Form: newForm("read-write"), Sole: true, Nesting: engine.TakesTurns}
+	lockKind   = &engine.Kind{Name: "lock", Form: newForm("lock"), Sole: true, Nesting: engine.TakesTurns, Turns: true}
+	writeKind  = &engine.Kind{Name: "write lock", Form: newForm("read-write"), Sole: true, Nesting: engine.TakesTurns, Turns: true}
 	readKind   = &engine.Kind{Name: "read lock", Form: newForm("read-write"), Many: true, Nesting: engine.Shares}
 	permitKind = &engine.Kind{Name: "semaphore", Form: newForm("semaphore"), Many: true}
 	latchKind  = &engine.Kind{Name: "latch", Form: newForm("latch")}

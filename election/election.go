@@ -1,0 +1,143 @@
+// Package election keeps one leader among candidates in any number of processes.
+//
+// The office is a renewed lease. No two leaders have live contexts at once, under the conditions that package mutex
+// states, and each has a higher term than all before it, with which a store can refuse a deposed one.
+package election
+
+import (
+	"context"
+	"errors"
+	"iter"
+	"strconv"
+	"time"
+
+	"github.com/leash/leash/internal/engine"
+	"github.com/leash/leash/internal/errs"
+	"github.com/leash/leash/internal/handle"
+	"github.com/leash/leash/internal/keys"
+	"github.com/leash/leash/internal/store"
+	"github.com/leash/leash/scripts"
+)
+
+// retryAfter spares a server that refuses at once, as for a wrong password.
+const retryAfter = 500 * time.Millisecond
+
+var candidate = &engine.Kind{
+	Name: "election", Sole: true, Nesting: engine.Deadlocks, Fits: engine.OptRecheckEvery, AlwaysFenced: true,
+	Form: &store.Form{
+		Layout:  store.LayoutElection,
+		Acquire: scripts.Load("election/acquire"),
+		Release: scripts.Load("election/release"),
+		Renew:   scripts.Load("lock/renew"),
+		Keys:    store.WithQueue,
+		Args: func(args []string, o *store.Owner, ask store.Ask) []string {
+			return append(args, string(ask.Fencing), ask.Detail, keys.LeaderChannel(o.Key), ask.ShardTag)
+		},
+		Herald: keys.LeaderChannel,
+	},
+}
+
+var watcher = &engine.Kind{
+	Name: "election", Fits: engine.OptRecheckEvery,
+	Form: &store.Form{
+		Layout:     store.LayoutElection,
+		Acquire:    scripts.Load("election/watch"),
+		Keys:       store.Alone,
+		Args:       store.DetailArgs,
+		OwnChannel: keys.LeaderChannel,
+	},
+}
+
+// Leader is who is in office. It is zero if nobody is.
+type Leader struct {
+	// ID is what the leader gave to Run.
+	ID string
+	// Term rises with each new office.
+	Term int64
+}
+
+// Election is one office. Get one from Client.GetElection. It is safe for concurrent use.
+type Election handle.Handle
+
+func (e *Election) target() *engine.Target { return (*handle.Handle)(e).Target() }
+
+// Run stands for election under id, which is 1 to 1,024 bytes such as an address, and calls lead when it wins.
+// Inside lead, leash.Token gives the term. If the office is lost, lead's context ends: Run waits for lead to return,
+// and stands again. It outlasts outages.
+//
+// Run resigns and returns lead's error when that returns in office, ctx's error when ctx ends, and ErrClosed on
+// Shutdown or Close. In the last two cases it ends lead's context, and keeps the office until lead has returned.
+// After Close the office expires instead, unless lead returns within half a second.
+func (e *Election) Run(ctx context.Context, id string, lead func(context.Context) error) error {
+	t := e.target()
+	switch {
+	case id == "" || len(id) > keys.MaxName:
+		return errs.Wrap(candidate.Name, t.Name(), errs.Invalid("the id has %d bytes, and must have from 1 to %d", len(id), keys.MaxName))
+	case lead == nil:
+		return errs.Wrap(candidate.Name, t.Name(), errs.Invalid("the function is nil"))
+	}
+	campaign, stop := t.UntilStop(ctx)
+	defer stop()
+	for campaign.Err() == nil {
+		office, _, err := t.Enter(campaign, candidate, id)
+		switch {
+		case final(err):
+			return err
+		case err != nil:
+			_ = t.Sleep(campaign, retryAfter) // the loop's condition tells why it ended early
+		default:
+			if inOffice, err := serve(office, lead); inOffice {
+				return err
+			}
+		}
+	}
+	if err := ctx.Err(); err != nil {
+		return err
+	}
+	return errs.Wrap(candidate.Name, t.Name(), errs.ErrClosed)
+}
+
+// serve calls lead, and resigns even if that panics. It reports whether lead returned while its context was live.
+func serve(office *engine.Hold, lead func(context.Context) error) (inOffice bool, err error) {
+	_ = office.Run(func(ctx context.Context) error { // an office that cannot be given up expires
+		err = lead(ctx)
+		inOffice = ctx.Err() == nil
+		return nil
+	})
+	return inOffice, err
+}
+
+// final reports whether trying again cannot help.
+func final(err error) bool {
+	return errors.Is(err, errs.ErrClosed) || errors.Is(err, errs.ErrInvalid) || errors.Is(err, errs.ErrWouldDeadlock)
+}
+
+// Leader says who is in office.
+func (e *Election) Leader(ctx context.Context) (Leader, error) { return e.next(ctx, "") }
+
+// next waits until the term is not the known one.
+func (e *Election) next(ctx context.Context, known string) (Leader, error) {
+	t := e.target()
+	found, err := t.Await(ctx, watcher, known)
+	return Leader{ID: found.Text, Term: found.Number}, errs.Wrap("watch election", t.Name(), err)
+}
+
+// Watch yields the present leader, and then each change. A slow reader gets the latest. It hears of a change by message,
+// and of a leader that died within a second of its lease's end.
+//
+// It yields an outage as an error and goes on, with the present leader once Redis is back.
+// It ends silently with ctx, and after yielding ErrClosed or ErrInvalid.
+func (e *Election) Watch(ctx context.Context) iter.Seq2[Leader, error] {
+	return func(yield func(Leader, error) bool) {
+		for known := ""; ; {
+			leader, err := e.next(ctx, known)
+			if ctx.Err() != nil || !yield(leader, err) || final(err) {
+				return
+			}
+			if known = strconv.FormatInt(leader.Term, 10); err != nil {
+				known = ""
+				_ = e.target().Sleep(ctx, retryAfter) // the next call tells why it ended early
+			}
+		}
+	}
+}

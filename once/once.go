@@ -1,0 +1,100 @@
+// Package once runs a piece of work once among many callers and processes, and gives them all its result.
+//
+// One caller runs the work under a renewed lease, and the others wait. A success is kept for a while. An error, a panic
+// or a crash keeps nothing, and the next caller runs. So the work runs again if its process dies between its effect
+// and the storing of its result: docs/jobs.md says how to make that harmless.
+package once
+
+import (
+	"context"
+	"errors"
+	"strconv"
+	"time"
+
+	"github.com/leash/leash/internal/engine"
+	"github.com/leash/leash/internal/errs"
+	"github.com/leash/leash/internal/handle"
+	"github.com/leash/leash/internal/link"
+	"github.com/leash/leash/internal/store"
+	"github.com/leash/leash/scripts"
+)
+
+const largestResult = 1 << 20
+
+// ErrTooLarge means that the work succeeded for another caller, with a result of over 1 MiB, which is not kept.
+var ErrTooLarge = errors.New("the work succeeded, but its result was too large to keep")
+
+var forgetScript = scripts.Load("once/forget")
+
+var kind = &engine.Kind{
+	Name: "once", Sole: true, Nesting: engine.Deadlocks,
+	Fits: engine.OptMaxWait | engine.OptMaxWaiters | engine.OptMaxHold | engine.OptRecheckEvery | engine.OptFenced,
+	Form: &store.Form{
+		Layout:           store.LayoutOnce,
+		Acquire:          scripts.Load("once/acquire"),
+		Release:          scripts.Load("once/release"),
+		Renew:            scripts.Load("lock/renew"),
+		Keys:             store.WithQueue,
+		SideKeysOptional: true,
+		Args:             store.FencingArgs,
+	},
+}
+
+// Once is a named piece of work. Get one from Client.GetOnce. It is safe for concurrent use.
+type Once handle.Handle
+
+func (o *Once) handle() *handle.Handle { return (*handle.Handle)(o) }
+
+// Do returns a copy of the kept result. If there is none, it runs work, or waits for the caller who does.
+//
+// work's error or panic goes to its own caller only. So does its success, even if ctx has ended by then. If the lease was
+// lost meanwhile, or the result could not be stored, the result comes with ErrLostAfterSuccess, and another caller may run work too.
+// Inside work, a Do of the same name is ErrWouldDeadlock.
+func (o *Once) Do(ctx context.Context, work func(context.Context) ([]byte, error)) (result []byte, err error) {
+	t := o.handle().Target()
+	if work == nil {
+		return nil, errs.Wrap(kind.Name, t.Name(), errs.Invalid("the function is nil"))
+	}
+	hold, kept, err := t.Enter(ctx, kind, "")
+	switch {
+	case err != nil:
+		return nil, err
+	case hold == nil && kept.Number > largestResult:
+		return nil, errs.Wrap(kind.Name, t.Name(), ErrTooLarge)
+	case hold == nil:
+		return []byte(kept.Text), nil
+	}
+	err = hold.Run(func(ctx context.Context) error {
+		value, err := work(ctx)
+		if err == nil {
+			result = value
+			hold.LeaveBehind(record(t.Keep(), value))
+		}
+		return err
+	})
+	return result, err
+}
+
+// record returns what the release script stores.
+func record(keep time.Duration, result []byte) []string {
+	size := len(result)
+	if size > largestResult {
+		result = nil
+	}
+	return []string{store.Millis(keep), strconv.Itoa(size), string(result)}
+}
+
+// Forget drops the kept result, even if waiters have yet to read it, and reports whether there was one.
+// It never touches a run. It is sent once, so it may return ErrUnknownOutcome.
+func (o *Once) Forget(ctx context.Context) (bool, error) {
+	t := o.handle().Target()
+	if err := t.Check(kind); err != nil {
+		return false, errs.Wrap("forget", t.Name(), err)
+	}
+	reply, err := o.handle().Link().RunOnce(ctx, link.Call{Script: forgetScript, Keys: []string{t.Key()}})
+	outcome, _ := reply.AsInt64()
+	if outcome < 0 {
+		err = store.WrongLayout(store.LayoutOnce)
+	}
+	return outcome > 0, errs.Wrap("forget", t.Name(), err)
+}
