@@ -29,7 +29,10 @@ type Places struct {
 func (r *Redis) Keep(deadline time.Time, key string, places Places) {
 	var calls sync.WaitGroup
 	defer calls.Wait()
-	queue := []string{keys.Queue(key)}
+	queue := []string{key, keys.Queue(key)} // a proxy may route by the first key
+	if r.link.Clustered() {
+		queue = queue[1:] // one key passes while the slot migrates
+	}
 	send := func(script *scripts.Script, waiters []string, size int, first ...string) {
 		for chunk := range slices.Chunk(waiters, size) {
 			call := link.Call{Script: script, Keys: queue, Args: slices.Concat(first, chunk)}

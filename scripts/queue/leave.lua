@@ -1,11 +1,11 @@
 -- Takes waiters out of a queue, and wakes the first of the rest if it was not first before.
--- KEYS: queue
+-- KEYS: [lock,] queue
 -- ARGV: prefix of the wake channels, the slot's hash tag or "", waiters...
 -- Reply: 1
 -- Safe to run twice, and when memory is full.
 --include leave
 --include wake
-local queue = KEYS[1]
+local queue = KEYS[#KEYS]
 local before = redis.call('zrange', queue, '0', '0')[1]
 for i = 3, #ARGV do
   if not leave(queue, ARGV[i]) then before = nil end -- an attempt took it out, and woke nobody

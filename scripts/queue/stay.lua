@@ -1,10 +1,10 @@
 -- Takes or renews places in a queue. New ones arrive in the given order.
--- KEYS: queue
+-- KEYS: [lock,] queue
 -- ARGV: ms that a place lasts with its flags as the fraction, waiters...
 -- Reply: 1
 -- Safe to run twice.
 --include queue
-local queue, now, micros = KEYS[1], clock()
+local queue, now, micros = KEYS[#KEYS], clock()
 local deadline = now + ARGV[1]
 for from = 2, #ARGV, 500 do
   local arrivals, deadlines = {}, {}

@@ -162,7 +162,7 @@ func (r *round) newCall() *call {
 		terms = pick(dice, "plain", "fenced", "fixed", "limited")
 	}
 	switch {
-	case terms == "fenced" && c.kind.Fenced:
+	case terms == "fenced" && c.kind == lockKind:
 		c.options.Fencing = store.ClockTokens
 	case terms == "fixed":
 		c.options.FixedLease = 2 * time.Second
