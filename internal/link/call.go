@@ -25,6 +25,8 @@ type Call struct {
 	Urgent bool
 	// Spare is how many of the last Keys the script can do without, while their slot migrates.
 	Spare int
+	// WithSource sends the script itself, so that the first request does the work even on a server that has not seen it.
+	WithSource bool
 
 	once bool // it must not run twice
 }
@@ -160,7 +162,7 @@ func (l *Link) aside(ctx context.Context, send func() (Reply, error)) (Reply, <-
 }
 
 func send(ctx context.Context, client rueidis.Client, call Call) (Reply, error) {
-	result := client.Do(ctx, call.command(client, false))
+	result := client.Do(ctx, call.command(client, call.WithSource))
 	if unknownScript(result) {
 		result = client.Do(ctx, call.command(client, true))
 	}

@@ -176,6 +176,7 @@ func (r *Redis) subscribe(o *Owner, reason, shardChannel string) {
 	form := o.Form
 	if form.OwnChannel != nil {
 		r.hub.Listen(o.Name, form.OwnChannel(o.Key))
+		r.hub.ListenInShard(o.Name, r.inSlot(form.OwnChannel(o.Key), o.Key))
 	} else {
 		r.hub.Start()
 		r.hub.ListenInShard(o.Name, shardChannel)

@@ -118,6 +118,9 @@ func (r *Redis) join(c *combiner, deadline time.Time, call link.Call, isRelease 
 	}
 	b.call.Keys = append(b.call.Keys, call.Keys...)
 	b.call.Args = append(append(b.call.Args, count), call.Args...)
+	if limit := time.Now().Add(r.link.Outage()); deadline.After(limit) {
+		deadline = limit // a patient clean-up must not keep those waiting who have no timer
+	}
 	b.deadline = later(b.deadline, deadline)
 	if b.steps++; b.steps == mostSteps {
 		c.open = nil

@@ -41,13 +41,15 @@ func (r *Redis) offers(form *Form, ask Ask, inShard bool) bool {
 		(inShard || r.hub.Subscribed())
 }
 
-// shardChannel names the client's wake channel in the key's slot. It returns "" without a Cluster,
-// or if a brace in the key prefix would put the channel elsewhere.
-func (r *Redis) shardChannel(key string) string {
+// shardChannel names the client's wake channel in the key's slot, or is "".
+func (r *Redis) shardChannel(key string) string { return r.inSlot(r.wakeChannel, key) }
+
+// inSlot tags a channel with the key's slot. It returns "" without a Cluster, or if a brace would put the channel elsewhere.
+func (r *Redis) inSlot(channel, key string) string {
 	if !r.link.Clustered() {
 		return ""
 	}
-	if channel := r.wakeChannel + r.link.ShardTag(key); keys.Slot(channel) == keys.Slot(key) {
+	if channel += r.link.ShardTag(key); keys.Slot(channel) == keys.Slot(key) {
 		return channel
 	}
 	return ""
@@ -80,7 +82,7 @@ func (r *Redis) withHandOff(args []string, o *Owner, busy time.Duration) []strin
 // It calls onItsWay once the request has left this process, and keeps trying until the deadline.
 func (r *Redis) Extend(deadline time.Time, o *Owner, lease time.Duration, onItsWay func()) (held bool, _ *Failure) {
 	ctx, call := context.Background(), r.renewCall([]Renewal{{o, lease}}, []int{0})
-	call.Repeatable = true
+	call.Repeatable, call.WithSource = true, true
 	defer r.link.OnWrite(o.Name, onItsWay)()
 	failure := r.link.Retry(ctx, deadline, func() *link.Failure {
 		reply, failure := r.link.Try(ctx, deadline, call)

@@ -13,5 +13,6 @@ elseif count then
   redis.call('del', KEYS[1])
   announce(ARGV[3], ARGV[4], '0')
   redis.pcall('publish', ARGV[2], '0')
+  if ARGV[4] ~= '' then redis.pcall('spublish', ARGV[2] .. ARGV[4], '0') end
 end
 return 1
