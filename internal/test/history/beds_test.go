@@ -9,7 +9,6 @@ import (
 
 	"github.com/alicebob/miniredis/v2/server"
 
-	"github.com/leash/leash"
 	"github.com/leash/leash/internal/embedded"
 	"github.com/leash/leash/internal/test/redistest"
 )
@@ -18,7 +17,7 @@ import (
 type bed struct {
 	name    string
 	url     string
-	options []leash.Option
+	acked   bool              // its clients use WithReplicaAck
 	nodes   []*redistest.Node // every data server
 	masters func() []*redistest.Node
 	faults  []serverFault
@@ -127,7 +126,7 @@ func startSentinel(t *testing.T) *bed {
 	downAfter("60000")
 	return &bed{
 		name: "sentinel", url: s.URL(), nodes: nodesOf(s.Servers...),
-		options: []leash.Option{leash.WithReplicaAck(1, lease/5)},
+		acked:   true,
 		masters: func() []*redistest.Node { return nodesOf(s.Master()) },
 		faults: append(commonFaults(func(dice) *redistest.Server { return s.Master() }),
 			serverFault{"forced failover, WithReplicaAck", losesUnwaited, func(dice) {

@@ -88,7 +88,7 @@ func (r *record) checkLatches(t *testing.T) []violation {
 		lives[c.latch] = life
 	}
 	for name, life := range lives {
-		harmed := func(i incident) bool { return i.harm != harmless && i.from <= life.to && life.from <= i.to }
+		harmed := func(i incident) bool { return i.harm != harmless && i.overlaps(life) }
 		if slices.ContainsFunc(r.incidents, harmed) {
 			delete(histories, name)
 		}

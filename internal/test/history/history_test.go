@@ -2,6 +2,7 @@ package history
 
 import (
 	"flag"
+	"fmt"
 	"math/rand/v2"
 	"sync"
 	"testing"
@@ -23,7 +24,9 @@ const (
 )
 
 func TestMain(m *testing.M) {
-	leaktest.Main(m)
+	if !beSleeper() {
+		leaktest.Main(m)
+	}
 }
 
 func TestHistory(t *testing.T) {
@@ -46,10 +49,21 @@ func TestHistory(t *testing.T) {
 }
 
 func runRounds(t *testing.T, r *run, end time.Time) {
+	onRedis := r.bed.name != "miniredis"
+	if onRedis {
+		r.sleeper = r.startSleeper()
+		for i := range processCount {
+			r.shops = append(r.shops, startProcess(t, r.bed, fmt.Sprint("shop ", i)))
+		}
+	}
 	for more := true; more && !t.Failed(); more = time.Now().Before(end) {
 		round := r.nextRound()
 		round.play(round.injectFaults)
 		round.settle()
+		if onRedis {
+			round.overload()
+		}
+		round.awaitEmpty()
 		for _, v := range round.check() {
 			r.totals.add(violations, v.promise, 1)
 			t.Errorf("seed %d, round %d: %v", r.seed, round.number, v)

@@ -66,11 +66,18 @@ func (p *process) boot() error {
 		}
 		return dialer.DialContext(ctx, "tcp", address)
 	}
-	options := []leash.Option{leash.WithLease(lease), leash.WithOutageTimeout(3 * lease), leash.WithLogger(nil)}
-	if next.client, err = leash.New(conn, append(options, p.bed.options...)...); err == nil {
+	if next.client, err = leash.New(conn, clientOptions(p.bed.acked)...); err == nil {
 		p.current.Store(next)
 	}
 	return err
+}
+
+func clientOptions(acked bool) []leash.Option {
+	options := []leash.Option{leash.WithLease(lease), leash.WithOutageTimeout(3 * lease), leash.WithLogger(nil)}
+	if acked {
+		options = append(options, leash.WithReplicaAck(1, lease/5))
+	}
+	return options
 }
 
 // crash replaces the Client. The old one is cut off first, so its holds and places in queues stay behind.

@@ -16,6 +16,8 @@ func (s span) String() string {
 	return fmt.Sprintf("%v..%v", s.from.Round(time.Microsecond), s.to.Round(time.Microsecond))
 }
 
+func (s span) overlaps(other span) bool { return s.from <= other.to && other.from <= s.to }
+
 // claim is one hold of one resource.
 type claim struct {
 	resource string

@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"slices"
 	"sync"
 	"sync/atomic"
 	"testing"
@@ -27,6 +26,8 @@ type run struct {
 	seed         uint64
 	totals       *totals
 	processes    []*process
+	shops        []*process // the clients of a rush
+	sleeper      *sleeper
 	serverFaults deck[serverFault]
 	played       int
 	lastTokens   map[string]draw
@@ -73,6 +74,9 @@ func (r *round) play(nemesis func()) {
 		}
 	}
 	workers.Go(func() { r.runLatches(ctx) })
+	if r.sleeper != nil {
+		workers.Go(func() { r.pauseHolds(ctx) })
+	}
 	nemesis()
 }
 
@@ -104,7 +108,17 @@ func (r *round) noteFault(name, victim string, h harm, began time.Duration) {
 
 var expectedErrors = []error{
 	leash.ErrUnknownOutcome, leash.ErrNotAcquired, leash.ErrLost, leash.ErrNotReplicated, leash.ErrClosed,
-	leash.ErrUnavailable, idgen.ErrRewound, idgen.ErrConflict, context.Canceled,
+	leash.ErrUnavailable, idgen.ErrRewound, idgen.ErrConflict, context.Canceled, context.DeadlineExceeded,
+}
+
+// expected returns the one of expectedErrors that err matches, or nil.
+func expected(err error) error {
+	for _, known := range expectedErrors {
+		if errors.Is(err, known) {
+			return known
+		}
+	}
+	return nil
 }
 
 // needsAdvance reports whether a sequence refuses to go on until AdvanceTo, as it may once Redis has lost keys.
@@ -118,15 +132,15 @@ func (r *round) succeeded(what string, err error) bool {
 	if err == nil {
 		return true
 	}
-	i := slices.IndexFunc(expectedErrors, func(expected error) bool { return errors.Is(err, expected) })
-	if i < 0 {
+	known := expected(err)
+	if known == nil {
 		r.record.complain(outcomes, "%s: %v", what, err)
 		return false
 	}
 	if needsAdvance(err) {
 		r.record.suspect("%s: %v", what, err)
 	}
-	r.totals.add(failures, expectedErrors[i].Error(), 1)
+	r.totals.add(failures, known.Error(), 1)
 	return false
 }
 

@@ -12,7 +12,7 @@ import (
 	"github.com/leash/leash/internal/keys"
 )
 
-// settle checks liveness once the faults have ended: every client can use everything, and then nothing is left.
+// settle checks liveness once the faults have ended: every client can use everything.
 func (r *round) settle() {
 	var probes sync.WaitGroup
 	for _, p := range r.processes {
@@ -37,6 +37,9 @@ func (r *round) settle() {
 		return takePermits(ctx, r.processes[r.number%processCount].client(), permits)
 	})
 	probes.Wait()
+}
+
+func (r *round) awaitEmpty() {
 	r.eventually("emptying Redis", func(context.Context) error { return r.leftovers() })
 }
 

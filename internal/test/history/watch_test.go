@@ -8,11 +8,7 @@ import (
 	"github.com/leash/leash"
 )
 
-const (
-	poll = 10 * time.Millisecond
-	// graceSamples is how often this process must wake from a timer before the watchdog's counts as overdue.
-	graceSamples = 50
-)
+const poll = 10 * time.Millisecond
 
 // watched is a hold, and what is known for certain of its context's life.
 type watched struct {
@@ -23,49 +19,49 @@ type watched struct {
 	parent *watched
 	called time.Duration
 	claim  claim
-	tokens []int64 // by name
+	tokens []int64 // by name; nil if the hold ended before they were read
 	seen   bool
 }
 
+// watch begins the record of a call that is about to be made.
+func (r *round) watch(want request, client string, parent *watched) *watched {
+	h := &watched{round: r, want: want, id: r.families.Add(1), parent: parent, called: r.record.now()}
+	h.claim = claim{who: want.kind + " of " + client, family: h.id, shared: want.shared, permits: max(want.permits, 1)}
+	if parent != nil {
+		h.claim.family = parent.claim.family
+	}
+	return h
+}
+
 // sample extends the hold's life to an instant before it was seen live, so a delay here can only shorten it.
-//
-// A starved watchdog may end a context late. That is the paused process, for which nothing is promised.
-// Token compares the lease with the clock on this goroutine, and so ends such a context first.
+// It asks the context alone, as guarded work does: another call might end a hold that is overdue.
 func (h *watched) sample() bool {
 	before := h.round.record.now()
+	if h.Context().Err() != nil {
+		return false
+	}
+	h.claim.live.to = before
+	if !h.seen {
+		h.seen, h.claim.live.from = true, before
+		h.readTokens()
+	}
+	return h.tokens != nil
+}
+
+func (h *watched) readTokens() {
 	tokens := make([]int64, len(h.want.names))
 	for i, name := range h.want.names {
 		tokens[i], _ = leash.Token(h.Context(), name)
 	}
-	if h.Context().Err() != nil {
-		return false
+	if h.Context().Err() == nil {
+		h.tokens = tokens
 	}
-	if !h.seen {
-		h.seen, h.tokens, h.claim.live.from = true, tokens, before
-	}
-	h.claim.live.to = before
-	return true
 }
 
 // keep works under the hold for d, or until it ends.
 func (h *watched) keep(d time.Duration) {
 	for end := time.Now().Add(d); time.Now().Before(end) && h.sample(); {
 		time.Sleep(min(poll, time.Until(end)))
-	}
-}
-
-// keepUnaided leaves it to the watchdog to end the context, and so discounts the latest samples.
-func (h *watched) keepUnaided(d time.Duration) {
-	var samples []time.Duration
-	for range int(d/poll) + graceSamples {
-		before := h.round.record.now()
-		if h.Context().Err() != nil {
-			return
-		}
-		if samples = append(samples, before); len(samples) > graceSamples {
-			h.claim.live.to = samples[len(samples)-1-graceSamples]
-		}
-		time.Sleep(poll)
 	}
 }
 
@@ -82,16 +78,17 @@ func (h *watched) release() {
 		return
 	}
 	for i, name := range h.want.names {
-		c, token := h.claim, h.tokens[i]
+		c := h.claim
 		c.resource = name
 		switch {
+		case h.tokens == nil:
 		case h.parent != nil:
-			if token != h.parent.tokens[i] {
+			if token := h.tokens[i]; token != h.parent.tokens[i] {
 				r.complain(outcomes, "%s has token %d inside a hold with %d", c.who, token, h.parent.tokens[i])
 			}
 		case h.want.fenced:
-			c.token = token
-			add(r, &r.draws, draw{"the tokens of " + name, c.who, token, span{h.called, c.live.from}, true, true})
+			c.token = h.tokens[i]
+			add(r, &r.draws, draw{"the tokens of " + name, c.who, c.token, span{h.called, c.live.from}, true, true})
 		}
 		add(r, &r.claims, c)
 		if h.parent != nil {

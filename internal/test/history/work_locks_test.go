@@ -79,11 +79,7 @@ func (w *worker) take(ctx context.Context, lock leash.Locker, want request, pare
 	case 1: // often while the request is on its way
 		keepWaiting = time.AfterFunc(w.dice.between(0, pick(w.dice, []time.Duration{time.Millisecond, pace})), cancel).Stop
 	}
-	h := &watched{round: w.round, want: want, id: w.families.Add(1), parent: parent, called: w.record.now()}
-	h.claim = claim{who: want.kind + " of " + w.process.name, family: h.id, shared: want.shared, permits: max(want.permits, 1)}
-	if parent != nil {
-		h.claim.family = parent.claim.family
-	}
+	h := w.watch(want, w.process.name, parent)
 	var err error
 	h.Hold, err = call(ctx)
 	if !keepWaiting() {
@@ -102,13 +98,11 @@ func (w *worker) take(ctx context.Context, lock leash.Locker, want request, pare
 
 // stay is mostly brief. Otherwise it outlasts the lease, which must then be renewed or given up in time.
 func (w *worker) stay(h *watched) {
-	long, unaided, brief := w.dice.oneIn(40), w.dice.oneIn(3), w.dice.between(0, 4*poll)
+	long, brief := w.dice.oneIn(40), w.dice.between(0, 4*poll)
 	if h.want.fixed {
 		long = w.dice.oneIn(5)
 	}
 	switch {
-	case long && unaided:
-		h.keepUnaided(lease)
 	case long:
 		h.keep(3 * lease / 2)
 	case brief > poll: // the rest leave soon enough to pass a turn
