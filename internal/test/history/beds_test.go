@@ -15,12 +15,13 @@ import (
 
 // bed is a running topology, and the faults that it can suffer.
 type bed struct {
-	name    string
-	url     string
-	acked   bool              // its clients use WithReplicaAck
-	nodes   []*redistest.Node // every data server
-	masters func() []*redistest.Node
-	faults  []serverFault
+	name     string
+	url      string
+	acked    bool              // its clients use WithReplicaAck
+	nodes    []*redistest.Node // every data server
+	masters  func() []*redistest.Node
+	masterOf func(key string) *redistest.Server // nil but on a Cluster, where no calls are combined
+	faults   []serverFault
 }
 
 func nodesOf(servers ...*redistest.Server) (nodes []*redistest.Node) {
@@ -98,7 +99,7 @@ func startCluster(t *testing.T) *bed {
 		m.Finish()
 	}}
 	return &bed{
-		name: "cluster", url: c.URL(), nodes: nodesOf(c.Servers...),
+		name: "cluster", url: c.URL(), nodes: nodesOf(c.Servers...), masterOf: c.MasterOf,
 		masters: func() []*redistest.Node { return nodesOf(c.Masters()...) },
 		faults: append(commonFaults(master), migration, migration, migration,
 			serverFault{"planned failover", harmless, func(d dice) { c.Failover(master(d)) }},

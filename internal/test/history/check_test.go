@@ -19,15 +19,14 @@ func (r *record) check(t *testing.T) []violation {
 			found = append(found, violation{c.promise, fmt.Sprintf("at %v, %s", c.at, c.detail)})
 		}
 	}
-	return slices.Concat(found, r.checkClaims(t), r.checkDraws(t), r.checkLatches(t))
+	return slices.Concat(found, r.checkLosses(), r.checkClaims(t), r.checkDraws(t), r.checkLatches(t))
 }
 
 func (r *record) checkClaims(t *testing.T) []violation {
 	claims := r.claims
 	for _, i := range r.incidents {
 		if i.harm == losesData {
-			// A holder may trust a lock that Redis has forgotten until its lease ends.
-			claims = without(claims, span{i.from, i.to + lease})
+			claims = without(claims, i.span)
 		}
 	}
 	histories := map[string][]porcupine.Operation{}
@@ -37,9 +36,14 @@ func (r *record) checkClaims(t *testing.T) []violation {
 	return linearize(t, exclusion, lockModel, histories)
 }
 
-// without returns the parts of the claims that lie outside the gap.
-func without(claims []claim, gap span) (parts []claim) {
+// without returns the parts of the claims that lie outside a loss of data, and the lease after it:
+// a holder may trust a lock that Redis has forgotten until its lease ends.
+func without(claims []claim, fault span) (parts []claim) {
 	for _, c := range claims {
+		gap := span{fault.from, fault.to + lease}
+		if c.long {
+			gap.to = fault.to + longLease
+		}
 		if before := c; c.live.from < gap.from {
 			before.live.to = min(c.live.to, gap.from)
 			parts = append(parts, before)

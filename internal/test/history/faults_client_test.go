@@ -54,7 +54,7 @@ var prey = func() []string {
 	} {
 		matches = append(matches, scripts.Load(name).SHA)
 	}
-	return matches
+	return append(matches, combinedScripts...)
 }()
 
 func (r *round) troubleClient(ctx context.Context, p *process) {

@@ -18,7 +18,8 @@ var (
 
 const (
 	// lease is short so that faults outlast it. A busy machine then loses holds, which is no violation.
-	lease = 500 * time.Millisecond
+	lease  = 500 * time.Millisecond
+	outage = 3 * lease
 	// patience bounds a wait for something that must happen.
 	patience = 30 * time.Second
 )
@@ -53,10 +54,14 @@ func runRounds(t *testing.T, r *run, end time.Time) {
 	if onRedis {
 		r.sleeper = r.startSleeper()
 		for i := range processCount {
-			r.shops = append(r.shops, startProcess(t, r.bed, fmt.Sprint("shop ", i)))
+			r.shops = append(r.shops, startProcess(t, r.bed, fmt.Sprint("shop ", i), false))
 		}
 	}
-	for more := true; more && !t.Failed(); more = time.Now().Before(end) {
+	for i := 0; i < processCount && !r.bed.acked; i++ { // WithReplicaAck turns hand-off and combining off
+		r.fast = append(r.fast, startProcess(t, r.bed, fmt.Sprint("fast client ", i), true))
+	}
+	goesOn := func() bool { return time.Now().Before(end) || r.missedFastPath() && time.Since(end) < patience }
+	for more := true; more && !t.Failed(); more = goesOn() {
 		round := r.nextRound()
 		round.play(round.injectFaults)
 		round.settle()
@@ -72,6 +77,12 @@ func runRounds(t *testing.T, r *run, end time.Time) {
 			t.Logf("the faults of round %d:\n%s", round.number, round.record.timeline())
 		}
 		r.totals.add(rounds, r.bed.name, 1)
+	}
+	handOffs, combinedCalls := r.fastSteps()
+	r.totals.add(fastPath, "hand-offs", handOffs)
+	r.totals.add(fastPath, "combined calls", combinedCalls)
+	if !t.Failed() && r.missedFastPath() {
+		t.Errorf("the fast clients had %d hand-offs and %d combined calls", handOffs, combinedCalls)
 	}
 }
 

@@ -5,6 +5,7 @@ import (
 	"crypto/tls"
 	"errors"
 	"net"
+	"slices"
 	"sync/atomic"
 	"testing"
 
@@ -20,12 +21,17 @@ type process struct {
 	bed     *bed
 	paths   []path
 	current atomic.Pointer[incarnation]
+
+	fast     bool
+	handOffs atomic.Int64
+	stalled  atomic.Bool // its extension is held up
 }
 
 type path struct {
 	*redistest.Proxy
-	target  string
-	scripts func() int // how many have been sent along it
+	target   string
+	scripts  func() int // how many have been sent along it
+	combined []func() int
 }
 
 type incarnation struct {
@@ -33,11 +39,15 @@ type incarnation struct {
 	crashed atomic.Bool
 }
 
-func startProcess(t *testing.T, b *bed, name string) *process {
-	p := &process{t: t, name: name, bed: b}
+func startProcess(t *testing.T, b *bed, name string, fast bool) *process {
+	p := &process{t: t, name: name, bed: b, fast: fast}
 	for _, node := range b.nodes {
 		proxy := redistest.NewProxy(t, node.Addr)
-		p.paths = append(p.paths, path{proxy, node.Addr, proxy.Count("EVALSHA")})
+		way := path{Proxy: proxy, target: node.Addr, scripts: proxy.Count("EVALSHA")}
+		for _, sha := range combinedScripts {
+			way.combined = append(way.combined, proxy.Count(sha))
+		}
+		p.paths = append(p.paths, way)
 	}
 	if err := p.boot(); err != nil {
 		t.Fatal(err)
@@ -61,19 +71,28 @@ func (p *process) boot() error {
 		}
 		for _, path := range p.paths {
 			if path.target == address {
-				return dialer.DialContext(ctx, "tcp", path.Addr)
+				address = path.Addr
+				break
 			}
 		}
-		return dialer.DialContext(ctx, "tcp", address)
+		dialled, err := dialer.DialContext(ctx, "tcp", address)
+		if err == nil && p.fast {
+			dialled = handOffCounter{dialled, &p.handOffs}
+		}
+		return dialled, err
 	}
-	if next.client, err = leash.New(conn, clientOptions(p.bed.acked)...); err == nil {
+	options := clientOptions(p.bed.acked)
+	if p.fast {
+		options = append(options, leash.WithLease(longLease), leash.WithLocalReentry())
+	}
+	if next.client, err = leash.New(conn, options...); err == nil {
 		p.current.Store(next)
 	}
 	return err
 }
 
 func clientOptions(acked bool) []leash.Option {
-	options := []leash.Option{leash.WithLease(lease), leash.WithOutageTimeout(3 * lease), leash.WithLogger(nil)}
+	options := []leash.Option{leash.WithLease(lease), leash.WithOutageTimeout(outage), leash.WithLogger(nil)}
 	if acked {
 		options = append(options, leash.WithReplicaAck(1, lease/5))
 	}
@@ -89,6 +108,15 @@ func (p *process) crash() {
 		p.t.Error(err)
 	}
 	_ = old.client.Close()
+}
+
+// pathTo returns the way to the key's master.
+func (p *process) pathTo(key string) *redistest.Proxy {
+	master := p.bed.masters()[0]
+	if p.bed.masterOf != nil {
+		master = p.bed.masterOf(key).Node
+	}
+	return p.paths[slices.IndexFunc(p.paths, func(way path) bool { return way.target == master.Addr })].Proxy
 }
 
 func (p *process) cut() {

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"slices"
 	"sync"
 	"sync/atomic"
 	"testing"
@@ -26,6 +27,7 @@ type run struct {
 	seed         uint64
 	totals       *totals
 	processes    []*process
+	fast         []*process
 	shops        []*process // the clients of a rush
 	sleeper      *sleeper
 	serverFaults deck[serverFault]
@@ -37,7 +39,7 @@ func newRun(t *testing.T, b *bed, seed uint64, all *totals) *run {
 	r := &run{t: t, bed: b, seed: seed, totals: all, lastTokens: map[string]draw{}}
 	r.serverFaults = deck[serverFault]{dice: newDice(seed, b.name), cards: b.faults}
 	for i := range processCount {
-		r.processes = append(r.processes, startProcess(t, b, fmt.Sprint("client ", i)))
+		r.processes = append(r.processes, startProcess(t, b, fmt.Sprint("client ", i), false))
 	}
 	return r
 }
@@ -63,8 +65,12 @@ func (r *round) play(nemesis func()) {
 	var workers sync.WaitGroup
 	defer workers.Wait()
 	defer stop()
-	for _, p := range r.processes {
-		for i, job := range jobs {
+	for _, p := range slices.Concat(r.processes, r.fast) {
+		work := jobs
+		if p.fast {
+			work = fastJobs
+		}
+		for i, job := range work {
 			w := &worker{round: r, process: p, dice: r.dice(p.name, i)}
 			workers.Go(func() {
 				for pause(ctx, w.dice.between(0, 2*pace)) {
@@ -86,8 +92,13 @@ func (r *round) injectFaults() {
 	var nemeses sync.WaitGroup
 	defer nemeses.Wait()
 	defer stop()
-	for _, p := range r.processes {
+	for _, p := range slices.Concat(r.processes, r.fast) {
 		nemeses.Go(func() { r.troubleClient(ctx, p) })
+	}
+	if d := r.dice("stall"); len(r.fast) > 0 && d.oneIn(2) {
+		p, which := pick(d, r.fast), d.IntN(len(extensions))
+		proxy := p.pathTo([]string{hotLockName, hotMutexName}[which])
+		nemeses.Go(func() { r.stallExtension(p, proxy, extensions[which]) })
 	}
 
 	// On the test's goroutine, because the servers' helpers may call Fatal.

@@ -33,6 +33,15 @@ func (r *round) settle() {
 			r.eventually(p.name+" drawing IDs", func(ctx context.Context) error { return r.drawAll(ctx, p) })
 		})
 	}
+	for _, p := range r.fast {
+		for name, lock := range map[string]leash.Locker{
+			hotLockName: p.client().GetLock(hotLockName), hotMutexName: p.client().GetMutex(hotMutexName),
+		} {
+			probes.Go(func() {
+				r.eventually(p.name+" taking the "+name, func(ctx context.Context) error { return lock.Do(ctx, nothing) })
+			})
+		}
+	}
 	r.eventually("taking every permit", func(ctx context.Context) error {
 		return takePermits(ctx, r.processes[r.number%processCount].client(), permits)
 	})

@@ -12,6 +12,7 @@ import (
 const (
 	rounds     = "rounds"
 	operations = "operations"
+	fastPath   = "fast path"
 	failures   = "failed calls"
 	faults     = "faults"
 	violations = "violations"
@@ -38,7 +39,7 @@ func (t *totals) String() string {
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	var report strings.Builder
-	for _, heading := range []string{rounds, operations, failures, faults, violations} {
+	for _, heading := range []string{rounds, operations, fastPath, failures, faults, violations} {
 		counts, sum, lines := t.counts[heading], 0, ""
 		for _, what := range slices.Sorted(maps.Keys(counts)) {
 			sum += counts[what]

@@ -15,6 +15,7 @@ type watched struct {
 	*leash.Hold
 	round  *round
 	want   request
+	client string
 	id     int64
 	parent *watched
 	called time.Duration
@@ -25,7 +26,7 @@ type watched struct {
 
 // watch begins the record of a call that is about to be made.
 func (r *round) watch(want request, client string, parent *watched) *watched {
-	h := &watched{round: r, want: want, id: r.families.Add(1), parent: parent, called: r.record.now()}
+	h := &watched{round: r, want: want, client: client, id: r.families.Add(1), parent: parent, called: r.record.now()}
 	h.claim = claim{who: want.kind + " of " + client, family: h.id, shared: want.shared, permits: max(want.permits, 1)}
 	if parent != nil {
 		h.claim.family = parent.claim.family
@@ -72,7 +73,7 @@ func (h *watched) release() {
 	r := h.round.record
 	h.round.succeeded("unlock", err)
 	if errors.Is(err, leash.ErrLost) && r.now() < h.called+h.want.sure {
-		r.suspect("%s, called at %v, was lost within its first lease: %v", h.claim.who, h.called, err)
+		add(r, &r.losses, loss{wait{h.client, h.want, span{h.called, h.called}, true}, r.now(), err})
 	}
 	if !h.seen {
 		return

@@ -22,7 +22,7 @@ const (
 
 var (
 	reentrantNames = []string{"a", "{a}", "订单 b"}
-	lockNames      = append([]string{mutexName, readWriteName, semaphoreName}, reentrantNames...)
+	lockNames      = append([]string{mutexName, readWriteName, semaphoreName, hotLockName, hotMutexName}, reentrantNames...)
 )
 
 // jobs has one entry for each worker of a process. Two on one name also meet in the Client's own queue.
@@ -49,7 +49,8 @@ type request struct {
 	permits int // 0 means 1
 	fenced  bool
 	fixed   bool
-	// sure is how long after the call the lease must still run. It is 0 where a hold may inherit an older grant.
+	tries   bool
+	// sure is how long after its attempt the lease must still run. It is 0 where a hold may inherit an older grant.
 	sure time.Duration
 	way  string // how it re-enters: "nested" or "imported"
 }
@@ -75,13 +76,16 @@ func (w *worker) take(ctx context.Context, lock leash.Locker, want request, pare
 	call, keepWaiting := lock.Lock, func() bool { return true }
 	switch w.dice.IntN(8) {
 	case 0:
-		call = lock.TryLock
+		call, want.tries = lock.TryLock, true
 	case 1: // often while the request is on its way
 		keepWaiting = time.AfterFunc(w.dice.between(0, pick(w.dice, []time.Duration{time.Millisecond, pace})), cancel).Stop
 	}
 	h := w.watch(want, w.process.name, parent)
 	var err error
-	h.Hold, err = call(ctx)
+	h.claim.long = w.process.fast
+	if h.Hold, err = call(ctx); want.sure > 0 && !want.tries {
+		add(w.record, &w.record.waits, wait{h.client, want, w.record.since(h.called), err == nil})
+	}
 	if !keepWaiting() {
 		w.totals.add(faults, "cancelled call", 1)
 	}
@@ -125,28 +129,35 @@ func (w *worker) useLock(ctx context.Context) {
 		want.kind, options = "fair lock", append(options, leash.Fair())
 	}
 	lock := client.GetLock(name, append(options, w.vary(&want, true)...)...)
-	w.take(ctx, lock, want, nil, func(h *watched) {
-		switch w.dice.IntN(6) {
-		case 0:
-			w.inPairs(func(w *worker) { w.nest(client, h, 2) })
-		case 1:
-			w.inPairs(func(w *worker) { w.join(h, w.stay) })
-		case 2:
-			w.join(h, w.outlive(h))
-		case 3:
-			inner := request{kind: "nested lock", names: h.want.names, way: "nested"}
-			w.take(context.WithoutCancel(h.Context()), client.GetLock(name), inner, h, w.outlive(h))
-		default:
-			w.stay(h)
-		}
-	})
+	w.take(ctx, lock, want, nil, func(h *watched) { w.reenter(client, h) })
+}
+
+// reenter works under a hold of a reentrant lock, mostly by entering it again.
+func (w *worker) reenter(client *leash.Client, h *watched) {
+	switch w.dice.IntN(6) {
+	case 0:
+		w.inPairs(func(w *worker) { w.nest(client, h, 2) })
+	case 1:
+		w.inPairs(func(w *worker) { w.join(h, w.stay) })
+	case 2:
+		w.join(h, w.outlive(h))
+	case 3:
+		inner := request{kind: "nested lock", names: h.want.names, way: "nested"}
+		w.take(context.WithoutCancel(h.Context()), client.GetLock(h.want.names[0]), inner, h, w.outlive(h))
+	default:
+		w.stay(h)
+	}
+}
+
+func (w *worker) twin() *worker {
+	return &worker{round: w.round, process: w.process, dice: newDice(w.dice.Uint64())}
 }
 
 // inPairs runs work on two goroutines at once.
 func (w *worker) inPairs(work func(*worker)) {
 	var pair sync.WaitGroup
 	for range 2 {
-		twin := &worker{round: w.round, process: w.process, dice: newDice(w.dice.Uint64())}
+		twin := w.twin()
 		pair.Go(func() { work(twin) })
 	}
 	pair.Wait()
@@ -164,7 +175,11 @@ func (w *worker) nest(client *leash.Client, outer *watched, depth int) {
 
 // join re-enters from any process, with a context that knows nothing of the exporter's.
 func (w *worker) join(exporter *watched, work func(*watched)) {
-	callee := &worker{round: w.round, process: pick(w.dice, w.processes), dice: w.dice}
+	peers := w.processes
+	if w.process.fast {
+		peers = w.fast
+	}
+	callee := &worker{round: w.round, process: pick(w.dice, peers), dice: w.dice}
 	client, name := callee.process.client(), exporter.want.names[0]
 	exported, err := leash.Export(exporter.Context(), name)
 	if !w.succeeded("export", err) {
