@@ -27,6 +27,8 @@ var scenarios = []struct {
 	{"waking", waking},
 	{"cancelled waiter", cancelledWaiter},
 	{"fair order", fairOrder},
+	{"mixed queue", mixedQueue},
+	{"hand-off", handOff},
 	{"renewal", renewal},
 	{"export", export},
 	{"latch", latch},

@@ -41,7 +41,11 @@ func contention(t *testing.T, s *scene) {
 
 // contend runs the requests on both sides until all have had their turns, and then checks the ledger.
 func (s *scene) contend(t *testing.T, requests ...peer.Request) {
-	var callers []call
+	s.contendUntil(t, func() bool { return true }, nil, requests...)
+}
+
+// contendUntil also waits for enough, and also ends the callers that it is given.
+func (s *scene) contendUntil(t *testing.T, enough func() bool, callers []call, requests ...peer.Request) {
 	kinds := map[string]map[string]peer.Lock{} // by name and kind
 	for _, request := range requests {
 		callers = append(callers, s.old.start(t, request), s.today.start(t, request))
@@ -61,6 +65,7 @@ func (s *scene) contend(t *testing.T, requests ...peer.Request) {
 			}
 		}
 	}
+	redistest.Eventually(t, "enough contention", func() bool { return slices.ContainsFunc(callers, call.finished) || enough() })
 	for _, c := range callers {
 		c.wantWaiting()
 		c.then("cancel")

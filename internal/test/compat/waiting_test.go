@@ -91,15 +91,20 @@ func fairOrder(t *testing.T, s *scene) {
 		for _, who := range []*side{second, first, second, second, first, first, second} {
 			line = append(line, s.queue(t, who, l))
 		}
-		for i, next := range line {
-			redistest.Eventually(t, "the next holder", func() bool { return slices.ContainsFunc(line[i:], call.finished) })
-			for _, later := range line[i+1:] {
-				later.wantWaiting()
-			}
-			next.wait()
-			next.then("unlock")
-		}
+		serveInOrder(t, line)
 	})
+}
+
+// serveInOrder unlocks each call as it gets the lock, which none may do before its turn.
+func serveInOrder(t *testing.T, line []call) {
+	for i, next := range line {
+		redistest.Eventually(t, "the next holder", func() bool { return slices.ContainsFunc(line[i:], call.finished) })
+		for _, later := range line[i+1:] {
+			later.wantWaiting()
+		}
+		next.wait()
+		next.then("unlock")
+	}
 }
 
 // renewal keeps a hold past its first lease, while the other release waits and prunes what it takes for expired.
