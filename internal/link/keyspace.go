@@ -34,6 +34,7 @@ type keyspace struct {
 	split   atomic.Bool  // for good; it overrules the rest
 	whole   atomic.Bool  // the last probe that ran found one keyspace
 	denied  atomic.Bool  // the last probe was refused, as by an ACL
+	greeted atomic.Bool  // the server has answered HELLO, which Envoy does not
 	probeAt atomic.Int64 // when the next is due, by Link.now
 	probing errand
 	keys    []string // the probe's own
@@ -50,6 +51,10 @@ func (l *Link) OneKeyspace() bool {
 	}
 	return l.keyspace.whole.Load()
 }
+
+// OneServer is OneKeyspace for a call whose reply would not show that it went to the wrong shard.
+// It says no behind a proxy such as Envoy, which gains a shard without a word.
+func (l *Link) OneServer() bool { return l.keyspace.greeted.Load() && l.OneKeyspace() }
 
 // Split reports whether a call is known to be confined to one slot. Until a probe has run, this and OneKeyspace are both false.
 func (l *Link) Split() bool { return l.keyspace.split.Load() || l.Clustered() }

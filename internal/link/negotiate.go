@@ -49,6 +49,7 @@ func (l *Link) feignsRESP3(client rueidis.Client) (feigns, answered bool) {
 		hello, _ := reply.AsMap()
 		field := hello["version"]
 		version, _ := field.ToString()
+		l.keyspace.greeted.Store(version != "")
 		digits, _, _ := strings.Cut(version, ".")
 		major, err := strconv.Atoi(digits)
 		return err == nil && major < 6, reply.NonRedisError() == nil

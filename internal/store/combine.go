@@ -58,7 +58,7 @@ func (r *Redis) try(ctx context.Context, deadline time.Time, form *Form, call li
 	}
 	c := r.combinerOf(form)
 	defer c.underWay.Add(-1)
-	if c.underWay.Add(1) < worthCombining || !r.link.OneKeyspace() {
+	if c.underWay.Add(1) < worthCombining || !r.link.OneServer() {
 		return r.link.Try(ctx, deadline, call)
 	}
 	b, i := r.join(c, deadline, call, call.Script == form.Release)

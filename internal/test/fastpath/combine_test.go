@@ -166,22 +166,29 @@ func TestCancelledStepIsCleanedUp(t *testing.T) {
 	})
 }
 
+// With one shard at first, the proxy passes for one keyspace, and says nothing when that ends.
 func TestNoTwoHoldersBehindAProxyThatRoutesByTheFirstKey(t *testing.T) {
 	t.Parallel()
 	for _, k := range kinds {
-		untilInTime(t, k.name, func(f *fixture) {
-			proxy := redistest.NewProxy(f, redistest.StartEnvoy(f, 2).Addr)
-			batches, clients := proxy.Count(k.combined()), []*leash.Client{f.open(proxy.URL()), f.open(proxy.URL())}
-			var inside exclusion
-			var holds atomic.Int64
-			f.crowd(func(i int) error {
-				held, err := inside.try(f, k, clients[i%2], i/4)
-				if held {
-					holds.Add(1)
+		for _, shardsAtFirst := range []int{2, 1} {
+			t.Run(fmt.Sprint(k.name, shardsAtFirst), func(t *testing.T) {
+				f, envoy := newFixture(t), redistest.StartEnvoy(t, 2)
+				proxy := redistest.NewProxy(f, envoy.Addr)
+				batches, clients := proxy.Count(k.combined()), []*leash.Client{f.open(proxy.URL()), f.open(proxy.URL())}
+				for _, shards := range []int{shardsAtFirst, 2} {
+					envoy.Use(shards)
+					var inside exclusion
+					var holds atomic.Int64
+					f.crowd(func(i int) error {
+						held, err := inside.try(f, k, clients[i%2], i/4)
+						if held {
+							holds.Add(1)
+						}
+						return err
+					}, func() bool { return holds.Load() > 200 })
 				}
-				return err
-			}, func() bool { return holds.Load() > 300 })
-			equal(f, batches(), 0)
-		})
+				equal(f, batches(), 0)
+			})
+		}
 	}
 }
