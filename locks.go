@@ -98,6 +98,15 @@ func Fenced() LockOption { return mutex.Fenced() }
 // RedissonTokens is Fenced with tokens that compare with Java's. See [mutex.RedissonTokens].
 func RedissonTokens() LockOption { return mutex.RedissonTokens() }
 
+// Permits makes a semaphore's hold take k permits, all or none. See [mutex.Permits].
+func Permits(k int) LockOption { return mutex.Permits(k) }
+
+// Resizable lets a semaphore's caller differ from others in its total. See [mutex.Resizable].
+func Resizable() LockOption { return mutex.Resizable() }
+
+// Holding reports whether ctx carries any live hold of that name. An import is none.
+func Holding(ctx context.Context, name string) bool { return engine.Holding(ctx, name) }
+
 // Token returns the fencing token of the lock of that name, if ctx holds it and it is [Fenced].
 // It reports false once the hold is unlocked or lost.
 func Token(ctx context.Context, name string) (int64, bool) { return engine.Token(ctx, name) }

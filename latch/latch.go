@@ -1,7 +1,8 @@
 // Package latch lets callers in any process wait until a count reaches zero.
 //
 // The count has no lease: if a worker dies before it counts down, waiters wait until their contexts end.
-// Use a new name for each round, because a waiter misses a zero that is replaced before it looks.
+// All who wait when it reaches zero go on, even if it is set again at once. If Java or leash's first release
+// makes that last countdown, though, a waiter misses a zero that is replaced before it looks.
 package latch
 
 import (
@@ -17,14 +18,18 @@ import (
 	"github.com/leash/leash/scripts"
 )
 
+func latchKeys(key string, _ int) []string { return []string{key, keys.Opening(key)} }
+
 var kind = &engine.Kind{
 	Name: "latch",
 	Form: &store.Form{
-		Layout:      "latch",
-		Acquire:     scripts.Load("latch/closed"),
-		Keys:        store.Alone,
-		JavaChannel: keys.LatchChannel,
-		OwnChannel:  keys.OwnLatchChannel,
+		Layout:           "latch",
+		Acquire:          scripts.Load("latch/closed"),
+		Keys:             latchKeys,
+		SideKeysOptional: true,
+		HasRounds:        true,
+		JavaChannel:      keys.LatchChannel,
+		OwnChannel:       keys.OwnLatchChannel,
 	},
 }
 
@@ -65,7 +70,7 @@ func (l *Latch) change(ctx context.Context, op string, script *scripts.Script, a
 		return false, errs.Wrap(op, name, err)
 	}
 	args := []string{argument, keys.OwnLatchChannel(key), l.handle().JavaChannel(kind), redis.ShardTag(key)}
-	reply, err := redis.RunOnce(ctx, link.Call{Script: script, Keys: []string{key}, Args: args})
+	reply, err := redis.RunOnce(ctx, link.Call{Script: script, Keys: latchKeys(key, 0), Spare: 1, Args: args})
 	changed, _ := reply.AsBool()
 	return changed, errs.Wrap(op, name, err)
 }

@@ -41,6 +41,16 @@ func (h *Hold) Lost() <-chan struct{} { return (*engine.Hold)(h).Lost() }
 // After ErrUnavailable the hold has ended all the same: the release is retried in the background, or the lease runs out.
 func (h *Hold) Unlock() error { return (*engine.Hold)(h).Unlock() }
 
+// Downgrade turns a write hold into a read hold, with no writer in between, and lets readers in. It ends the write hold
+// as Unlock would. The read hold's context comes from the one given to Lock, and it keeps the write's MaxHold or FixedLease.
+//
+// On another kind, a nested hold, or one with holds nested in it, Downgrade returns ErrInvalid and changes nothing.
+// After Unlock it returns ErrNotHeld, and after a loss ErrLost. After any other error both holds are over, and the lock is released.
+func (h *Hold) Downgrade() (*Hold, error) {
+	read, err := (*engine.Hold)(h).Downgrade()
+	return (*Hold)(read), err
+}
+
 // Status is a snapshot of a lock in Redis.
 type Status struct {
 	// Locked is true if the lock is held. For a semaphore it means that no permit is free.
@@ -57,6 +67,6 @@ type Holder struct {
 	Owner string
 	// Label is the holder's WithLabel. It is empty if the holder is not a leash client.
 	Label string
-	// Count is the depth of nesting.
+	// Count is the depth of nesting, or the number of permits.
 	Count int
 }

@@ -81,3 +81,19 @@ func Fenced() LockOption {
 func RedissonTokens() LockOption {
 	return option(engine.OptRedissonTokens, func(o *engine.Options) { o.Fencing = store.RedissonTokens })
 }
+
+// Permits makes each hold of a semaphore take k permits, all or none: from 1 to 1,000, and no more than the total.
+// Smaller holds do not pass it while it waits, except those of leash's first release.
+func Permits(k int) LockOption {
+	return option(engine.OptPermits, func(o *engine.Options) {
+		if o.Permits = k; k < 1 || k > min(o.Total, store.MostOwners) {
+			o.Err = errs.Invalid("Permits(%d) must be from 1 to %d, and no more than the total of %d", k, store.MostOwners, o.Total)
+		}
+	})
+}
+
+// Resizable lets a semaphore's caller differ from others in its total, as in a rolling deploy.
+// It gets in, in its turn, while the permits held and its own fit its own total.
+func Resizable() LockOption {
+	return option(engine.OptResizable, func(o *engine.Options) { o.Resizable = true })
+}

@@ -68,7 +68,7 @@ func (o *Once) Do(ctx context.Context, work func(context.Context) ([]byte, error
 		value, err := work(ctx)
 		if err == nil {
 			result = value
-			hold.LeaveBehind(record(t.Keep(), value))
+			hold.LeaveBehind(record(t.Options().Keep, value))
 		}
 		return err
 	})

@@ -35,12 +35,13 @@ var readKind = &engine.Kind{
 }
 
 var writeKind = &engine.Kind{
-	Name: "write lock", Sole: true, Nesting: engine.TakesTurns, Turns: true, Fits: engine.OptsOfAnyLock,
+	Name: "write lock", Sole: true, Nesting: engine.TakesTurns, Turns: true, Weaker: readKind, Fits: engine.OptsOfAnyLock,
 	Form: &store.Form{
 		Layout:           store.LayoutReadWrite,
 		Acquire:          scripts.Load("readwrite/write_acquire"),
 		Release:          scripts.Load("readwrite/write_release"),
 		Renew:            renewHash,
+		Downgrade:        scripts.Load("readwrite/downgrade"),
 		Recount:          scripts.Load("readwrite/write_recount"),
 		Keys:             readWriteKeys,
 		SideKeysOptional: true,
@@ -54,8 +55,8 @@ var writeKind = &engine.Kind{
 //
 // A waiting writer holds back new readers, but not nested ones, and neither side starves.
 // A writer may read, and write again inside that. There is no upgrade: a context that only reads gets
-// ErrWouldDeadlock from the write side. There is no downgrade: the lock stays exclusive until the
-// last hold inside a write hold is unlocked.
+// ErrWouldDeadlock from the write side. The lock stays exclusive until the
+// last hold inside a write hold is unlocked, or [mutex.Hold.Downgrade] lets readers in.
 type ReadWriteLock handle.Handle
 
 func (l *ReadWriteLock) handle() *handle.Handle { return (*handle.Handle)(l) }

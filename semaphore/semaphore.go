@@ -17,7 +17,8 @@ import (
 )
 
 var kind = &engine.Kind{
-	Name: "semaphore", Many: true, Nesting: engine.Competes, Fits: engine.OptsOfAnyLock,
+	Name: "semaphore", Many: true, Nesting: engine.Competes,
+	Fits: engine.OptsOfAnyLock | engine.OptPermits | engine.OptResizable,
 	Form: &store.Form{
 		Layout:           store.LayoutSemaphore,
 		Acquire:          scripts.Load("semaphore/acquire"),
@@ -26,10 +27,14 @@ var kind = &engine.Kind{
 		Keys:             store.WithQueue,
 		SideKeysOptional: true,
 		Args: func(args []string, o *store.Owner, ask store.Ask) []string {
-			return append(store.CompanyArgs(args, o, ask), strconv.Itoa(ask.Permits))
+			resizable := ""
+			if ask.Resizable {
+				resizable = "resizable"
+			}
+			return append(store.CompanyArgs(args, o, ask), strconv.Itoa(ask.Total), strconv.Itoa(ask.Permits), resizable, ask.WakePrefix, ask.ShardTag)
 		},
 		Objection: func(_ string, inUse int64, ask store.Ask) error {
-			return errs.Invalid("the semaphore is in use with %d permits, not %d", inUse, ask.Permits)
+			return errs.Invalid("the semaphore is in use with %d permits, not %d: to change the total, give the new callers Resizable", inUse, ask.Total)
 		},
 	},
 }
@@ -40,8 +45,8 @@ type Semaphore handle.Handle
 func (s *Semaphore) handle() *handle.Handle { return (*handle.Handle)(s) }
 func (s *Semaphore) target() *engine.Target { return s.handle().Target() }
 
-// Lock waits for a permit. Each call takes one more, even inside a hold.
-// It returns ErrInvalid while permits are held under another total.
+// Lock waits for a permit, or for as many as Permits says. Each call takes more, even inside a hold.
+// It returns ErrInvalid while permits are held under another total, unless it or those holders are Resizable.
 func (s *Semaphore) Lock(ctx context.Context) (*mutex.Hold, error) {
 	h, err := s.target().Lock(ctx, kind)
 	return (*mutex.Hold)(h), err
@@ -61,6 +66,9 @@ func (s *Semaphore) Do(ctx context.Context, work func(context.Context) error) er
 // Status says who holds permits. Locked means that none is free.
 func (s *Semaphore) Status(ctx context.Context) (mutex.Status, error) {
 	state, err := s.handle().Status(ctx, kind)
+	if options := s.target().Options(); options.Resizable {
+		state.Permits = options.Total
+	}
 	return mutex.Status{Locked: state.Locked(), TTL: state.TTL, Holders: store.Holders[mutex.Holder](state)}, err
 }
 

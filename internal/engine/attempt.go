@@ -98,7 +98,8 @@ func (ln *line) begin(head *waiter) attempt {
 	ln.seat.attempts++
 	a := attempt{seat: ln.seat, head: head, began: time.Now()}
 	a.ask = store.Ask{
-		Lease: head.terms.lease.Length, Fencing: head.terms.fencing, Permits: ln.permits, Detail: ln.detail,
+		Lease: head.terms.lease.Length, Fencing: head.terms.fencing, Detail: ln.detail,
+		Total: ln.total, Permits: head.terms.permits, Resizable: head.terms.resizable,
 		Owners: max(ln.usable(head.terms), ln.seat.mayHold), InOrder: head.options.Fair,
 	}
 	if ln.order != noWaiting {
@@ -118,7 +119,7 @@ func (ln *line) begin(head *waiter) attempt {
 
 func (ln *line) usable(t terms) (grants int) {
 	for range ln.alike(t) {
-		if grants++; !ln.kind.Many || grants == ln.permits {
+		if grants++; !ln.kind.Many || (grants+1)*t.permits > min(cmp.Or(ln.total, store.MostOwners), store.MostOwners) {
 			break
 		}
 	}
@@ -221,6 +222,7 @@ func (ln *line) onRefusal(a attempt, answer store.Answer) (pause time.Duration) 
 	if a.seat.placed = true; answer.Offered > 0 {
 		a.seat.offer = offer{a.seat.attempts, answer.Sent, answer.Offered}
 	}
+	ln.noteRound(a, answer.Round)
 	if g := ln.lane.grants.first(); g != nil && ln.kind.Nesting != Competes && !ln.importing {
 		g.warnOfSelfWait(a.head.start)
 	}
@@ -237,8 +239,23 @@ func (ln *line) onRefusal(a attempt, answer store.Answer) (pause time.Duration) 
 func (ln *line) onOpen(a attempt, passage store.Passage) {
 	ln.noteAnswer(false)
 	a.seat.placed = false
+	ln.letThrough(a.began, passage)
+}
+
+// noteRound lets through those who were known to wait before an opening that the line has missed.
+func (ln *line) noteRound(a attempt, round string) {
+	if round > ln.round {
+		ln.letThrough(ln.roundSeen, store.Passage{})
+		ln.round = round
+	}
+	if round != "" {
+		ln.roundSeen = a.began
+	}
+}
+
+func (ln *line) letThrough(cameBy time.Time, passage store.Passage) {
 	for w := range ln.waiters.all() {
-		if w.start.After(a.began) {
+		if w.start.After(cameBy) {
 			break
 		}
 		ln.remove(w)

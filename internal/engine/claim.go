@@ -16,6 +16,7 @@ type claim struct {
 	hold   *Hold   // either this
 	ticket *ticket // or this
 	outer  *claim
+	hidden *claim // the one for the same key that it has replaced
 	length int
 }
 
@@ -29,7 +30,7 @@ func claimsOf(ctx context.Context) *claim {
 // within puts c at the head of a list. A claim that it hides is left out, so recursion does not lengthen the list.
 func (c *claim) within(outer *claim) {
 	if outer != nil && c.hold != nil && c.key != "" && outer.key == c.key && outer.engine == c.engine {
-		outer = outer.outer
+		c.hidden, outer = outer, outer.outer
 	}
 	if c.outer, c.length = outer, 1; outer != nil {
 		c.length += outer.length
@@ -51,20 +52,38 @@ func (c *claim) find(e *Engine, key string) *claim {
 	return nil
 }
 
+// named returns nil unless the claim has a hold of that name.
+func (c *claim) named(name string) *Hold {
+	switch {
+	case c.hold == nil:
+	case c.key == "":
+		return c.hold.member(name)
+	case c.hold.name == name:
+		return c.hold
+	}
+	return nil
+}
+
 // holdNamed returns the innermost hold of that name in ctx, whatever its client, or nil.
 func holdNamed(ctx context.Context, name string) *Hold {
 	for c := claimsOf(ctx); c != nil; c = c.outer {
-		switch {
-		case c.hold == nil:
-		case c.key == "":
-			if member := c.hold.member(name); member != nil {
-				return member
-			}
-		case c.hold.name == name:
-			return c.hold
+		if h := c.named(name); h != nil {
+			return h
 		}
 	}
 	return nil
+}
+
+// Holding reports whether ctx carries any live hold of that name.
+func Holding(ctx context.Context, name string) bool {
+	for c := claimsOf(ctx); c != nil; c = c.outer {
+		for same := c; same != nil; same = same.hidden {
+			if h := same.named(name); h != nil && h.standing() == nil {
+				return true
+			}
+		}
+	}
+	return false
 }
 
 // WithoutHolds returns a context that has no claims.

@@ -32,6 +32,7 @@ type Store interface {
 	Renew(deadline time.Time, renewals []store.Renewal, settle func(store.Renewed))
 	Extend(deadline time.Time, o *store.Owner, lease time.Duration, onItsWay func()) (held bool, _ *store.Failure)
 	Release(deadline time.Time, o *store.Owner, busy time.Duration) (store.Released, *store.Failure)
+	Downgrade(deadline time.Time, from, to *store.Owner, lease time.Duration) (held bool, _ *store.Failure)
 	Keep(deadline time.Time, key string, places store.Places)
 
 	// These do no I/O.

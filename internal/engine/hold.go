@@ -23,19 +23,20 @@ const (
 // Hold is one acquisition. mutex.Hold is this type under its public name, and documents it.
 type Hold struct {
 	claim
-	name    string
-	caller  context.Context
-	kind    *Kind
-	grant   *grant // nil for a multi-lock's hold
-	nested  *nested
-	members []*Hold      // of a multi-lock, by name
-	trusted atomic.Int64 // its leases, and those of the holds around it, last at least until then
+	name      string
+	caller    context.Context
+	cancelled <-chan struct{} // the caller's Done
+	kind      *Kind
+	grant     *grant // nil for a multi-lock's hold
+	nested    *nested
+	members   []*Hold      // of a multi-lock, by name
+	trusted   atomic.Int64 // its leases, and those of the holds around it, last at least until then
 
-	inGrant link[Hold] // unset by Unlock
+	unlocked atomic.Bool // Unlock was called
+	inGrant  link[Hold]  // unset by Unlock
 
 	mu        sync.Mutex
 	ended     error        // context.Canceled after Unlock, or the loss
-	unlocked  bool         // Unlock was called
 	group     *Hold        // the multi-lock's hold that this one is a member of
 	ctx       *holdContext // made on demand, like lost: most holds need neither
 	lost      chan struct{}
@@ -44,7 +45,7 @@ type Hold struct {
 }
 
 func (r *request) newHold(g *grant) *Hold {
-	h := &Hold{name: r.name, caller: r.ctx, kind: r.kind, grant: g}
+	h := &Hold{name: r.name, caller: r.ctx, cancelled: r.cancelled, kind: r.kind, grant: g}
 	h.claim = claim{engine: r.engine, key: r.key, hold: h}
 	h.within(r.outer)
 	return h
@@ -222,18 +223,27 @@ func (h *Hold) report(op string, err error) {
 	h.engine.config.Observer.Report(h.caller, op, h.kind.Name, h.name, h.since, err)
 }
 
+// finish ends the context, which must never be live beside the next owner's, unless it returns what has ended it already.
+// It also reports whether the observer knows of the hold.
+func (h *Hold) finish() (ended error, known bool) {
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	ended = h.ended
+	h.end(context.Canceled)
+	return ended, h.publicity == announced
+}
+
 // Unlock ends the hold.
 func (h *Hold) Unlock() error {
 	h.checkOwnLeases(h.engine.elapsed())
-	h.mu.Lock()
-	again, lost, known := h.unlocked, h.ended, h.publicity == announced
-	h.unlocked = true
-	h.end(context.Canceled) // the context ends first: it must never be live beside the next owner's
-	h.mu.Unlock()
+	if h.unlocked.Swap(true) {
+		return errs.Wrap("unlock", h.name, errs.ErrNotHeld)
+	}
+	lost, known := h.finish()
 
 	var err error
 	switch {
-	case again:
+	case lost != nil && !isLoss(lost): // it was downgraded
 		return errs.Wrap("unlock", h.name, errs.ErrNotHeld)
 	case h.members != nil:
 		err = unlockAll(h.members)

@@ -28,6 +28,8 @@ type Kind struct {
 	// Exports is true if a hold can be exported. Joining is the kind by which an importer then enters.
 	Exports bool
 	Joining *Kind
+	// Weaker is the kind to which a hold can be downgraded, if any. It must have a LongestLease.
+	Weaker *Kind
 }
 
 // Nesting is a rule for a call inside a hold.

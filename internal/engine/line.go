@@ -20,13 +20,13 @@ const (
 type lineKey struct {
 	kind      *Kind
 	order     order
-	permits   int
+	total     int
 	detail    string
 	importing bool
 }
 
 func (r request) lineKey() lineKey {
-	key := lineKey{kind: r.kind, permits: r.options.Permits, detail: r.detail, importing: r.ticket != nil}
+	key := lineKey{kind: r.kind, total: r.options.Total, detail: r.detail, importing: r.ticket != nil}
 	switch {
 	case r.noWait:
 		key.order = noWaiting
@@ -67,6 +67,9 @@ type line struct {
 	failures, lateGrants int
 	failure              error
 
+	round     string // the store's, as of the attempt that began at roundSeen
+	roundSeen time.Time
+
 	chores int           // goroutines that work for it
 	tidy   chan struct{} // if not nil, a caller waits for them
 }
@@ -99,7 +102,9 @@ func (ln *line) admit(w *waiter) {
 	ln.noteTidy()
 	switch {
 	case ln.state != fresh:
-		ln.shed()
+		if ln.shed(); ln.kind.Form.HasRounds {
+			ln.wake() // to learn in which round it came
+		}
 	case ln.order != noWaiting && ln.lane.blocks(ln.kind):
 		ln.proceed(ln.recheck())
 	default:

@@ -151,11 +151,10 @@ func (g *grant) loseIfOrphaned() {
 
 // letGo unlocks holds that no caller has seen. What fails expires.
 func (e *Engine) letGo(holds []*Hold) <-chan struct{} {
-	done := make(chan struct{})
-	if len(holds) == 0 || !e.tasks.start(func() { _ = unlockAll(holds); close(done) }) {
+	if len(holds) == 0 {
 		return nil
 	}
-	return done
+	return e.cleanUp(func() { _ = unlockAll(holds) })
 }
 
 // unlockAll unlocks side by side, so that it takes few round trips, and an outage is waited out once.

@@ -46,7 +46,7 @@ type nest struct {
 // reenter nests a new hold in the grant of the one that the context carries.
 func (r request) reenter(through *Hold) (*Hold, error) {
 	g, ended := through.grant, r.ctx.Err()
-	w := &waiter{request: r, cancelled: r.ctx.Done()}
+	w := &waiter{request: r}
 	g.lane.mu.Lock()
 	var q queue
 	switch err := w.mayReenter(through); {

@@ -28,12 +28,14 @@ const (
 	OptFair
 	OptFenced
 	OptRedissonTokens
+	OptPermits
+	OptResizable
 
 	OptsOfAnyLock = OptMaxWait | OptMaxWaiters | OptFixedLease | OptMaxHold | OptRecheckEvery
 	OptsOfFencing = OptFenced | OptRedissonTokens
 )
 
-var optionNames = []string{"MaxWait", "MaxWaiters", "FixedLease", "MaxHold", "RecheckEvery", "Fair", "Fenced", "RedissonTokens"}
+var optionNames = []string{"MaxWait", "MaxWaiters", "FixedLease", "MaxHold", "RecheckEvery", "Fair", "Fenced", "RedissonTokens", "Permits", "Resizable"}
 
 // Options are what the lock options of package mutex set.
 type Options struct {
@@ -45,10 +47,12 @@ type Options struct {
 	MaxHold    time.Duration
 	Recheck    time.Duration
 	Fencing    store.Fencing
-	Permits    int  // a semaphore's total
+	Total      int  // a semaphore's total
 	NoWait     bool // MaxWait(0)
 	NoWaiters  bool // MaxWaiters(0)
 	Fair       bool
+	Permits    int // how many of those one hold takes; 0 for one
+	Resizable  bool
 	// Err is set by an option whose value is bad.
 	Err error
 }
@@ -64,7 +68,7 @@ func CheckLease(option string, d time.Duration) error {
 // Total is the option that gives a semaphore its number of permits.
 func Total(permits int) func(*Options) {
 	return func(o *Options) {
-		if o.Permits = permits; permits < 1 || permits > 1<<30 {
+		if o.Total = permits; permits < 1 || permits > 1<<30 {
 			o.Err = errs.Invalid("permits must be from 1 to %d, not %d", 1<<30, permits)
 		}
 	}
@@ -97,8 +101,10 @@ func (o *Options) giveUp(start time.Time) time.Time {
 
 // terms are what a grant is made on. It can serve any waiter whose terms are equal.
 type terms struct {
-	lease   watchdog.Terms
-	fencing store.Fencing
+	lease     watchdog.Terms
+	fencing   store.Fencing
+	permits   int
+	resizable bool
 }
 
 // plain reports whether a grant on these terms may serve one caller after another.
@@ -116,8 +122,9 @@ func (o *Options) terms(kind *Kind, length time.Duration) terms {
 	if kind.LongestLease > 0 {
 		lease.Length = min(lease.Length, kind.LongestLease)
 	}
+	t := terms{lease, o.Fencing, max(o.Permits, 1), o.Resizable}
 	if kind.AlwaysFenced {
-		return terms{lease, store.ClockTokens}
+		t.fencing = store.ClockTokens
 	}
-	return terms{lease, o.Fencing}
+	return t
 }

@@ -106,6 +106,15 @@ func (g *grant) leaveLane() {
 	g.lane.removeGrant(g)
 }
 
+// cleanUp runs work in the background, and returns a channel that closes after it, or nil if the Engine has stopped.
+func (e *Engine) cleanUp(work func()) <-chan struct{} {
+	done := make(chan struct{})
+	if !e.tasks.start(func() { work(); close(done) }) {
+		return nil
+	}
+	return done
+}
+
 // discard releases an owner when nobody waits for the outcome.
 func (e *Engine) discard(owner *store.Owner) {
 	deadline := time.Now().Add(cleanUpFor)

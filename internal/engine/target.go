@@ -51,8 +51,8 @@ func (t *Target) TryLock(ctx context.Context, kind *Kind) (*Hold, error) {
 	return t.request(ctx, kind, true).announced()
 }
 
-// Keep returns how long a once keeps its result.
-func (t *Target) Keep() time.Duration { return t.options.Keep }
+// Options returns the options, which must not be changed.
+func (t *Target) Options() *Options { return &t.options }
 
 // Enter waits for a hold or, if the store says that there is nothing left to hold, for its Passage.
 func (t *Target) Enter(ctx context.Context, kind *Kind, detail string) (*Hold, store.Passage, error) {
@@ -103,22 +103,23 @@ func (t *Target) NoteFreed(after time.Time) {
 // request is one call for a Target.
 type request struct {
 	*Target
-	ctx     context.Context
-	kind    *Kind
-	outer   *claim         // what the caller's context holds
-	ticket  *ticket        // for an importer
-	detail  string         // for the store; calls that differ in it wait apart
-	passage *store.Passage // where to put one
-	start   time.Time
-	giveUp  time.Time // zero for never
-	noWait  bool
+	ctx       context.Context
+	cancelled <-chan struct{} // its Done, which can be read under a mutex
+	kind      *Kind
+	outer     *claim         // what the caller's context holds
+	ticket    *ticket        // for an importer
+	detail    string         // for the store; calls that differ in it wait apart
+	passage   *store.Passage // where to put one
+	start     time.Time
+	giveUp    time.Time // zero for never
+	noWait    bool
 	// lastChance, unless zero, is when the call lets younger ones pass, as a grant would be of little use to it.
 	lastChance time.Time
 }
 
 func (t *Target) request(ctx context.Context, kind *Kind, noWait bool) request {
 	start := time.Now()
-	return request{Target: t, ctx: ctx, kind: kind, outer: claimsOf(ctx), start: start, giveUp: t.options.giveUp(start), noWait: noWait}
+	return request{Target: t, ctx: ctx, cancelled: ctx.Done(), kind: kind, outer: claimsOf(ctx), start: start, giveUp: t.options.giveUp(start), noWait: noWait}
 }
 
 // obtain picks the way in: through a hold in the context, beside an exporter, or as a stranger.

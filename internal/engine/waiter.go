@@ -28,8 +28,7 @@ type waiter struct {
 	extending <-chan struct{} // after a hand-off, closed once the extension of the lease is on its way
 	err       error
 
-	decided   chan struct{} // nil until it sleeps
-	cancelled <-chan struct{}
+	decided chan struct{} // nil until it sleeps
 
 	inQueue, inSurplus link[waiter]
 	seat               *seat // a Fair waiter's own
@@ -110,7 +109,7 @@ func (r request) compete() (*Hold, error) {
 		return nil, err
 	}
 	e, key := r.engine, r.lineKey()
-	w := &waiter{request: r, terms: r.options.terms(r.kind, e.config.Lease), cancelled: r.ctx.Done()}
+	w := &waiter{request: r, terms: r.options.terms(r.kind, e.config.Lease)}
 	l := e.lockLane(r.key)
 	if e.turnsAway(key) {
 		l.unlock()

@@ -76,6 +76,9 @@ func LatchChannel(key string) string { return "redisson_countdownlatch__channel_
 // OwnLatchChannel repeats LatchChannel under the key prefix, for ACLs that allow nothing else.
 func OwnLatchChannel(key string) string { return key + ":leash:open" }
 
+// Opening names the key that tells a latch's waiters when it last opened.
+func Opening(key string) string { return InSlot(key+":leash:opened:", Slot(key)) }
+
 // LeaderChannel names the channel on which an election's watchers hear of a change.
 func LeaderChannel(key string) string { return InSlot(key+":leash:leader:", Slot(key)) }
 

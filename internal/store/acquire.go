@@ -20,11 +20,13 @@ type Ask struct {
 	Fencing Fencing
 	// Owners is how many grants could be used: for the owner and its first companions.
 	Owners int
-	// Permits is a semaphore's total, and Detail what else the form's Args need of the call, such as whom an importer joins.
-	Permits int
-	Detail  string
-	// ShardTag is set by the store, for Args.
-	ShardTag string
+	// Each owner takes so many Permits of a semaphore's Total. Resizable lets that differ from the holders'.
+	Total, Permits int
+	Resizable      bool
+	// Detail is what else the form's Args need of the call, such as whom an importer joins.
+	Detail string
+	// The store sets these, for Args.
+	WakePrefix, ShardTag string
 	// Waiter, unless nil, has a refused owner take a place in the queue. It is woken until Forget.
 	Waiter Waiter
 	// Attempt, if positive, numbers the owner's attempts, and lets a release hand it the lock.
@@ -72,6 +74,8 @@ type Answer struct {
 	Offered time.Duration
 	// First names the first waiter, if that is the obstacle and the form tells.
 	First string
+	// Round, for a form that has rounds, sorts later each time that it has been open. It is "" if unknown.
+	Round string
 }
 
 // Acquire makes one attempt. It is safe to repeat with the same lease and at least as many owners.
@@ -90,6 +94,9 @@ func (r *Redis) Acquire(ctx context.Context, deadline time.Time, o *Owner, ask A
 		inShard := r.hub.Expect(o.Name, ask.Waiter, shardChannel)
 		if offered = r.offers(o.Form, ask, inShard); offered {
 			flags = int(o.Form.Heir) + ask.Attempt*flagAttempt
+		}
+		if ask.Permits > 1 || ask.Resizable {
+			flags = flagImpassable
 		}
 		if inShard {
 			flags += flagInShard
@@ -130,7 +137,7 @@ func (r *Redis) acquireCall(o *Owner, ask Ask, place string, fence fence) link.C
 	}
 	call.Args = append(make([]string, 0, 4), o.Name, Millis(ask.Lease), place)
 	if form.Args != nil {
-		ask.ShardTag = r.link.ShardTag(o.Key)
+		ask.WakePrefix, ask.ShardTag = r.wakePrefix, r.link.ShardTag(o.Key)
 		call.Args = form.Args(call.Args, o, ask)
 	}
 	call.Args = r.withHoldKeys(call.Args, form)
@@ -160,6 +167,9 @@ func decodeAnswer(reply link.Reply, form *Form, ask Ask) (answer Answer, reason 
 		answer = Answer{Verdict: Refused, RetryIn: time.Duration(min(number, time.Hour.Milliseconds())) * time.Millisecond}
 		if len(parts) > 2 {
 			answer.First, _ = parts[2].ToString()
+		}
+		if form.HasRounds {
+			answer.Round, answer.First = answer.First, ""
 		}
 	case "kind":
 		err = WrongLayout(form.Layout)

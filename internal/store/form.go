@@ -29,6 +29,11 @@ type Form struct {
 	Heir     Heir
 	Combines bool
 
+	// Downgrade, if set, turns a holder into one of a weaker form.
+	Downgrade *scripts.Script
+	// HasRounds is true if a refusal tells when the key was last open.
+	HasRounds bool
+
 	// OwnerSuffix ends the name of each owner.
 	OwnerSuffix string
 	// JavaChannel names where Redisson announces a release, if it shares this form.

@@ -25,8 +25,9 @@ const (
 
 // A place's flags are the fraction of its deadline, in 1024ths: lib/wake.lua reads them.
 const (
-	flagInShard = 4
-	flagAttempt = 8
+	flagImpassable = 3 // in place of an Heir
+	flagInShard    = 4
+	flagAttempt    = 8
 	// mostAttempts never wraps round, or a very late message could pass for a new one.
 	mostAttempts = 1024/flagAttempt - 1
 )

@@ -45,7 +45,13 @@ type Holder = struct {
 }
 
 // Locked reports whether a newcomer would find no room.
-func (s State) Locked() bool { return len(s.Holders) >= max(s.Permits, 1) }
+func (s State) Locked() bool {
+	held := 0
+	for _, h := range s.Holders {
+		held += h.Count
+	}
+	return len(s.Holders) > 0 && held >= s.Permits
+}
 
 // Holders returns the holders under their public type.
 func Holders[H ~Holder](s State) []H {

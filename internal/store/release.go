@@ -76,8 +76,20 @@ type Depth struct{ Exclusive, Shared int }
 func (r *Redis) Recount(ctx context.Context, deadline time.Time, o *Owner, depth Depth) (held bool, _ *Failure) {
 	args := r.withHoldKeys([]string{o.Name, strconv.Itoa(depth.Exclusive), strconv.Itoa(depth.Shared)}, o.Form)
 	call := link.Call{Script: o.Form.Recount, Keys: o.keys[:1], Args: args, Repeatable: true}
+	return r.confirm(ctx, deadline, &o.counting, o.Form, call)
+}
+
+// Downgrade has to take the place of from, for so long a lease, and reports whether it holds the lock. It keeps trying until the deadline.
+func (r *Redis) Downgrade(deadline time.Time, from, to *Owner, lease time.Duration) (held bool, _ *Failure) {
+	args := []string{from.Name, r.wakePrefix, r.JavaChannel(from.Form.JavaChannel, from.Key), r.link.ShardTag(from.Key), to.Name, Millis(lease)}
+	call := link.Call{Script: from.Form.Downgrade, Keys: from.keys, Args: r.withHoldKeys(args, to.Form), Repeatable: true}
+	return r.confirm(context.Background(), deadline, &from.acquiring, from.Form, call)
+}
+
+// confirm repeats a step until it says whether its owner holds the lock.
+func (r *Redis) confirm(ctx context.Context, deadline time.Time, before *<-chan struct{}, form *Form, call link.Call) (held bool, _ *Failure) {
 	failure := r.link.Retry(ctx, deadline, func() *link.Failure {
-		reply, failure := r.tryInOrder(ctx, deadline, &o.counting, o.Form, call)
+		reply, failure := r.tryInOrder(ctx, deadline, before, form, call)
 		held, _ = reply.AsBool()
 		return failure
 	})

@@ -1,7 +1,13 @@
--- Asks whether a latch is closed, and changes nothing.
--- KEYS: latch
--- Reply: {"listen", -1} if the count is above 0, else {"open", 0}
+-- Asks whether a latch is closed. If so, it has the next opening recorded, for a waiter that may look too late to see it.
+-- KEYS: latch, [its last opening]
+-- ARGV: two that it ignores, ms for which the waiter is expected back
+-- Reply: {"open", 0}; or {"listen", -1, [when the latch last opened in µs, or "0"]}
+-- Safe to run twice.
 --include count
 local count, wrong = countOf(KEYS[1])
 if wrong then return wrong end
-return count and tonumber(count) > 0 and {'listen', -1} or {'open', 0}
+if not count or tonumber(count) <= 0 then return {'open', 0} end
+if not KEYS[2] then return {'listen', -1} end
+local opened = redis.call('get', KEYS[2]) or '0'
+redis.pcall('set', KEYS[2], opened, 'px', math.floor(tonumber(ARGV[3]))) -- a server that takes no writes can still be waited on
+return {'listen', -1, opened}

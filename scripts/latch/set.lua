@@ -1,5 +1,5 @@
 -- Sets the count of a latch that is open.
--- KEYS: latch
+-- KEYS: latch, [one that it ignores]
 -- ARGV: count above 0, leash's channel, Java's channel or "", the slot's hash tag or ""
 -- Reply: 1 if set, 0 if the latch has a count
 -- NOT safe to run twice: it would report 0, or close a latch that has opened since.

@@ -1,4 +1,4 @@
--- Returns the i-th owner of an attempt: the first is named, and the others are a stem and consecutive serial numbers.
-local function ownerAt(i, first, stem, serial)
-  return i == 1 and first or stem .. string.format('%.0f', serial + i - 2)
+-- Returns the i-th owner of an attempt. Those after the first add three digits to its name.
+local function ownerAt(first, i)
+  return i == 1 and first or first .. string.format('%03d', i - 1)
 end

@@ -9,9 +9,15 @@ local function describe(key)
   if form == 'zset' and ttl >= 0 then
     local permits = -tonumber(redis.call('zscore', key, 'leash:permits') or 0)
     if permits > 0 then
-      for _, owner in ipairs(redis.call('zrangebyscore', key, clock() + 1, '+inf')) do
-        table.insert(holders, owner)
-        table.insert(holders, 1)
+      local countAt = {}
+      for _, member in ipairs(redis.call('zrangebyscore', key, clock() + 1, '+inf')) do
+        local owner = string.match(member, '^(.*#%d+)%.%d+$') or member -- a further permit of that owner's
+        if not countAt[owner] then
+          table.insert(holders, owner)
+          table.insert(holders, 0)
+          countAt[owner] = #holders
+        end
+        holders[countAt[owner]] = holders[countAt[owner]] + 1
       end
       return 'semaphore', ttl, permits, holders
     end

@@ -1,7 +1,6 @@
 -- Adds one or more readers, unless a writer holds the lock or waits ahead of the first.
 -- KEYS: lock, queue, readers' deadlines
--- ARGV: first owner, lease in ms, ms that a place in the queue lasts or 0, how many owners, stem and first serial of the others,
---       "hold keys" or ""
+-- ARGV: first owner, lease in ms, ms that a place in the queue lasts or 0, how many owners, "hold keys" or ""
 -- Reply: {"granted", how many}; else {"busy" | "listen" | "kind", ms until the obstacle expires or -1}
 -- Safe to run twice: the first owner finds its own field.
 local lock, queue, leases = KEYS[1], KEYS[2], KEYS[3]
@@ -28,10 +27,10 @@ end
 --include holdkeys
 redis.call('hset', lock, 'mode', 'read')
 for i = 1, wanted do
-  local reader = ownerAt(i, owner, ARGV[5], ARGV[6])
+  local reader = ownerAt(owner, i)
   redis.call('hsetnx', lock, reader, '1')
   redis.call('zadd', leases, clock() + lease, reader)
-  if ARGV[7] ~= '' then setHoldKeys(lock, reader, 1, 1, lease) end
+  if ARGV[5] ~= '' then setHoldKeys(lock, reader, 1, 1, lease) end
 end
 extend(lock, lease)
 extend(leases, lease)

@@ -1,12 +1,17 @@
--- Takes a permit if more are free than live waiters are ahead, and further ones as far as that leaves one for every other waiter.
+-- Takes a hold's permits if that leaves one for each live waiter ahead, and further holds as far as that leaves one for every waiter.
+-- Nobody passes a waiter that wants several permits or is resizable, and a resizable one passes nobody.
 -- KEYS: semaphore, [queue]
--- ARGV: first owner, lease in ms, ms that a place in the queue lasts or 0, how many owners, stem and first serial of the others, permits
--- Reply: {"granted", how many}; else {"busy" | "kind", ms until the obstacle expires or -1}, or {"permits", the number in use}
+-- ARGV: first owner, lease in ms, ms that a place in the queue lasts or 0, how many owners, the total, permits for each,
+--       "resizable" or "", prefix of the wake channels, the slot's hash tag or ""
+-- Reply: {"granted", how many}; else {"busy" | "kind", ms until the obstacle expires or -1}, or {"permits", the total in use}
 -- Safe to run twice: each owner finds its own member.
-local semaphore, queue = KEYS[1], KEYS[2]
-local owner, lease, place, wanted, permits = ARGV[1], ARGV[2], ARGV[3], tonumber(ARGV[4]), tonumber(ARGV[7])
+local semaphore, queue, owner, lease, place = KEYS[1], KEYS[2], ARGV[1], ARGV[2], ARGV[3]
+local wanted, total, each, resizable = tonumber(ARGV[4]), tonumber(ARGV[5]), tonumber(ARGV[6]), ARGV[7] ~= ''
 --include queue
+--include permits
+--include wake
 local now = clock()
+local function impassable(waiter) return waiter and select(2, placeOf(queue, waiter)) == 3 end
 
 local taken = 0
 if redis.call('exists', semaphore) == 1 then
@@ -14,29 +19,41 @@ if redis.call('exists', semaphore) == 1 then
   if defined <= 0 then return {'kind', -1} end
   redis.call('zremrangebyscore', semaphore, 0, now)
   taken = redis.call('zcard', semaphore) - 1
-  if taken > 0 and defined ~= permits then return {'permits', defined} end
+  if taken > 0 and defined ~= total and not resizable then
+    if insisted(semaphore) then return {'permits', defined} end
+    redis.call('zadd', semaphore, -total, 'leash:permits')
+  end
 end
 
-local repeated = taken > 0 and redis.call('zscore', semaphore, owner)
+local repeated = taken > 0 and scoreOf(semaphore, owner)
 if not repeated then
   dropDead(queue)
-  if taken >= permits then
+  if taken + each > total then
     return refuse(queue, owner, place, 'busy', redis.call('zrange', semaphore, 1, 1, 'withscores')[2] - now)
   end
   local ahead = queue and (redis.call('zrank', queue, owner) or redis.call('zcount', queue, '-inf', '(0')) or 0
-  if taken + ahead >= permits then return refuse(queue, owner, place, 'busy') end
-  leave(queue, owner)
+  if taken + ahead + each > total or resizable and ahead > 0 then return refuse(queue, owner, place, 'busy') end
+  for _, waiter in ipairs(ahead > 0 and redis.call('zrange', queue, 0, ahead - 1) or {}) do
+    if impassable(waiter) then return refuse(queue, owner, place, 'busy') end
+  end
 end
+local first = queue and redis.call('zrange', queue, 0, 1) or {}
+first = first[1] == owner and first[2] or first[1]
+local waiting = first and string.sub(first, 1, 1) ~= '!'
+local others = wanted > 1 and waiting and redis.call('zcount', queue, '-inf', '(0') or 0
+if leave(queue, owner) and others > 0 then others = others - 1 end
 
 --include company
 --include extend
-local others = wanted > 1 and queue and redis.call('zcount', queue, '-inf', '(0') or 0
-local granted = 0
-redis.call('zadd', semaphore, -permits, 'leash:permits')
+if taken == 0 then redis.call('zadd', semaphore, -total, 'leash:permits') end
+local granted, deadline = 0, now + lease + (resizable and 0.5 or 0)
 for i = 1, wanted do
-  local holder = ownerAt(i, owner, ARGV[5], ARGV[6])
-  if i > 1 and taken + others >= permits and not (repeated and redis.call('zscore', semaphore, holder)) then break end
-  taken, granted = taken + redis.call('zadd', semaphore, now + lease, holder), i
+  local holder = ownerAt(owner, i)
+  if i > 1 and taken + others + each > total and not (repeated and scoreOf(semaphore, holder)) then break end
+  for j = 1, each do taken = taken + redis.call('zadd', semaphore, deadline, permitOf(holder, j)) end
+  granted = i
 end
 extend(semaphore, lease)
+-- Those who could not pass were woken in vain, and need another call.
+if waiting and (each > 1 or resizable or impassable(first)) then wakeFirst(ARGV[8], ARGV[9], queue, math.max(total - taken, 1)) end
 return {'granted', granted}

@@ -5,15 +5,15 @@
 -- Safe to run twice, and when memory is full.
 --include clock
 --include extend
---include score
+--include permits
 local held, now = {}, clock()
 for i, semaphore in ipairs(KEYS) do
-  local owner, lease = ARGV[2 * i - 1], ARGV[2 * i]
-  local deadline = scoreOf(semaphore, owner)
+  local lease, members, deadline = ARGV[2 * i], permitsOf(semaphore, ARGV[2 * i - 1])
   held[i] = deadline and deadline > now and 1 or 0
   if held[i] == 1 then
     extend(semaphore, lease)
-    redis.call('zadd', semaphore, math.max(deadline, now + lease), owner)
+    deadline = math.max(deadline, now + lease + deadline % 1)
+    for _, member in ipairs(members) do redis.call('zadd', semaphore, deadline, member) end
   end
 end
 return held

@@ -232,6 +232,11 @@ func (c *client) Release(deadline time.Time, o *store.Owner, busy time.Duration)
 	return store.Released{Held: failure == nil && held, Repeated: repeated}, failure
 }
 
+// Downgrade is left to the history check: no kind here has a weaker one.
+func (c *client) Downgrade(time.Time, *store.Owner, *store.Owner, time.Duration) (bool, *store.Failure) {
+	panic("not simulated")
+}
+
 func (c *client) Recount(ctx context.Context, deadline time.Time, o *store.Owner, depth store.Depth) (bool, *store.Failure) {
 	var held bool
 	_, failure := c.retry(ctx, deadline, func() { held = c.keys[o.Key].recount(o.Name, depth) })

@@ -147,7 +147,7 @@ func (r *round) newCall() *call {
 	case "read-write":
 		c.kind = pick(dice, readKind, readKind, writeKind)
 	case "semaphore":
-		c.kind, c.options.Permits = permitKind, r.permits
+		c.kind, c.options.Total = permitKind, r.permits
 	case "multi":
 		c.keys = nil
 		for _, i := range dice.Perm(len(names))[:1+dice.IntN(len(names))] {
