@@ -4,6 +4,7 @@ import (
 	"context"
 	"fmt"
 	"sync"
+	"time"
 
 	"github.com/google/uuid"
 	"github.com/redis/rueidis"
@@ -80,17 +81,36 @@ func (c *Client) Ping(ctx context.Context) error {
 	return errs.Wrap("ping", "Redis", err)
 }
 
+// HoldInfo describes a lock that a Client holds.
+type HoldInfo struct {
+	// Name and Kind are as in an [Event].
+	Name, Kind string
+	// Since is when Redis granted it.
+	Since time.Time
+	// Count is the depth of nesting.
+	Count int
+}
+
+// Holds lists what the Client holds, oldest first, and a multi-lock's members one by one. It does no I/O.
+func (c *Client) Holds() []HoldInfo {
+	var holds []HoldInfo
+	for _, h := range c.locks.Holds() {
+		holds = append(holds, h)
+	}
+	return holds
+}
+
 // Shutdown drains the Client and then closes it. Waiters and new owners get ErrClosed, while
 // holds are still renewed and can be re-entered. If ctx ends before the last hold does,
-// Shutdown closes the Client anyway and returns ctx's error.
+// Shutdown logs what it waited for, closes the Client anyway, which can take half a second more, and returns ctx's error.
 func (c *Client) Shutdown(ctx context.Context) error {
 	err := c.locks.Drain(ctx)
 	_ = c.Close()
 	return err
 }
 
-// Close ends every hold with the cause ErrClosed, and waits for the Client's goroutines. It leaves
-// the locks to expire, because their work may still be running. It may be repeated, and returns nil.
+// Close ends every hold with the cause ErrClosed, and waits for the Client's goroutines. A lock whose last Unlock comes
+// within half a second is freed. The others expire, because their work may still be running. It may be repeated, and returns nil.
 func (c *Client) Close() error {
 	c.closing.Do(func() {
 		var stopping sync.WaitGroup // each may take half a second

@@ -297,12 +297,15 @@ func statusAndForceUnlock(f *fixture) {
 	f.ok(err)
 	equal(f, freed, false)
 
+	start := time.Now()
 	f.lock(f.ctx, f.get(f.client(leash.WithLabel(label), leash.WithLease(time.Hour))))
 	status, err = operator.Status(f.ctx)
 	f.ok(err)
 	equal(f, status.Locked && status.TTL > 50*time.Minute && status.TTL <= time.Hour, true)
 	equal(f, len(status.Holders), 1)
-	equal(f, status.Holders[0], leash.Holder{Owner: status.Holders[0].Owner, Label: label, Count: 1})
+	asked := status.Holders[0].Asked
+	equal(f, status.Holders[0], leash.Holder{Owner: status.Holders[0].Owner, Label: label, Count: 1, Asked: asked})
+	equal(f, asked.After(start.Add(-time.Millisecond)) && asked.Before(time.Now()), true)
 
 	waiting := begin(f.ctx, f.kindAlone().get(f.client(leash.WithoutRechecks()), f.name))
 	f.awaitQueue(1)

@@ -27,6 +27,9 @@ type Event struct {
 	Duration time.Duration
 	// Err is nil on success.
 	Err error
+	// Cause says what kept a call that ended with its context: ErrUnavailable if Redis was failing or silent, and else
+	// ErrNotAcquired. It is nil for any other outcome, and if the context had ended before the call.
+	Cause error
 }
 
 // WithObserver has observe called for each [Event], with the caller's context if there is one. Package leashotel

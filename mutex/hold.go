@@ -69,4 +69,7 @@ type Holder struct {
 	Label string
 	// Count is the depth of nesting, or the number of permits.
 	Count int
+	// Asked is when the holder's client began to ask for the lock, by that client's clock.
+	// It is zero for a holder that is Java's, or of leash's first release.
+	Asked time.Time
 }

@@ -15,6 +15,8 @@ import (
 
 const mostLateGrants = 5
 
+var errCarrierLeft = errors.New("the caller that made the attempt has left")
+
 var errLateGrant = fmt.Errorf("%w: the grant arrived after its own lease had ended", errs.ErrUnavailable)
 
 // seat is an owner that has no grant yet, and what the store may have of it.
@@ -135,8 +137,8 @@ func (ln *line) carry(w *waiter) {
 	ln.lane.mu.Unlock()
 	answer, failure := w.engine.store.Acquire(w.ctx, earlier(a.began.Add(w.engine.config.Outage), w.giveUp), a.seat.owner, a.ask)
 	ln.lane.mu.Lock()
-	if failure != nil && w.overdue() && (failure.Passing || w.isCancelled()) {
-		failure = &store.Failure{Err: errTimeUp, MayHaveRun: failure.MayHaveRun}
+	if failure != nil && w.overdue() && (failure.Passing || isClosed(w.cancelled)) {
+		failure = &store.Failure{Err: errCarrierLeft, MayHaveRun: failure.MayHaveRun}
 	}
 	ln.settle(a, answer, failure)
 }
@@ -178,7 +180,7 @@ func (ln *line) onFailure(a attempt, failure *store.Failure) (pause time.Duratio
 		a.seat.mayHold = a.ask.Owners
 	}
 	switch {
-	case errors.Is(failure.Err, errTimeUp): // which says nothing of the store
+	case errors.Is(failure.Err, errCarrierLeft): // which says nothing of the store
 		return 0
 	case failure.Passing:
 		ln.failure = failure.Err
@@ -224,7 +226,7 @@ func (ln *line) onRefusal(a attempt, answer store.Answer) (pause time.Duration) 
 	}
 	ln.noteRound(a, answer.Round)
 	if g := ln.lane.grants.first(); g != nil && ln.kind.Nesting != Competes && !ln.importing {
-		g.warnOfSelfWait(a.head.start)
+		g.warnOfLongWait(a.head.start)
 	}
 	if ln.roster != nil && ln.roster.promote(answer.First) || ln.state == recalled {
 		return 0
@@ -292,7 +294,7 @@ func (ln *line) onGrant(a attempt, answer store.Answer) (pause time.Duration) {
 	// A call of the roster's that crossed the attempt may have put the seat back in the queue.
 	s.placed, s.mayHold, ln.seat = ln.roster != nil && s.round >= a.round, 0, nil
 	if ln.roster != nil && a.head.state == waiting {
-		ln.dismiss(a.head, ln.whyTimeRanOut(a.head)) // it was overdue, and its seat is spent
+		ln.timeOut(a.head) // it was overdue, and its seat is spent
 	}
 	if ln.lane.blocks(ln.kind) {
 		return ln.recheck()

@@ -77,15 +77,27 @@ func (g *grant) showReentry(w *waiter) error {
 	failure := g.showDepth(w.ctx, earlier(g.patience(g.deadline()), w.giveUp), w.version)
 	err := h.standing()
 	if err == nil && failure != nil {
-		err = failure.Err
-		if failure.Passing && w.overdue() && !w.isCancelled() && !g.engine.store.Silent(g.key) && errors.Is(err, errs.ErrSilent) {
-			err = errs.ErrNotAcquired
-		}
+		err = g.explain(w, failure)
 	}
 	if err != nil {
 		awaitBriefly(g.engine.letGo([]*Hold{h}))
 	}
 	return err
+}
+
+// explain tells a nested call whose time ran out while the store was answering from one that met an outage.
+func (g *grant) explain(w *waiter, failure *store.Failure) error {
+	cause := errs.ErrNotAcquired
+	if g.engine.store.Silent(g.key) {
+		cause = errs.ErrUnavailable
+	}
+	switch {
+	case w.ctx.Err() != nil:
+		return keptError{w.ctx.Err(), cause}
+	case w.overdue() && errors.Is(failure.Err, errs.ErrSilent) && errors.Is(cause, errs.ErrNotAcquired):
+		return cause
+	}
+	return failure.Err
 }
 
 // showUnlock lowers the depth after an Unlock that was not the last.

@@ -1,7 +1,6 @@
 package engine
 
 import (
-	"math"
 	"time"
 
 	"github.com/leash/leash/internal/errs"
@@ -65,7 +64,7 @@ func (g *grant) downgrade(h *Hold) (*Hold, error) {
 	// The new lease is dated so that it ends with the old one. That one stands even if a failover loses this step.
 	lease := watchdog.Terms{Length: min(g.terms.lease.Length, kind.LongestLease)}
 	dated := earlier(time.Now(), expiry.Add(watchdog.Margin(lease.Length)-lease.Length))
-	if g.limit != math.MaxInt64 {
+	if g.limit != never {
 		lease.Limit = e.epoch.Add(time.Duration(g.limit)).Sub(dated)
 	}
 	held, failure := e.store.Downgrade(g.patience(expiry), from, to, max(lease.Length-time.Since(dated), time.Millisecond))

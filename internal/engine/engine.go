@@ -71,6 +71,7 @@ type Engine struct {
 	beginStop context.CancelCauseFunc
 	phase     atomic.Int32
 	grants    gauge // those in lanes
+	unlocks   gauge // those that Stop waits for
 	tasks     crew  // does the I/O that no caller carries
 	reports   crew  // runs the observer and the logger, which may never return
 

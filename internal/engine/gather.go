@@ -54,7 +54,7 @@ func (g *gathering) run() (*Hold, error) {
 		awaitBriefly(g.engine.letGo(g.held))
 		switch {
 		case errors.Is(err, errImpatient):
-			h, err := g.request(len(g.held)).obtain()
+			h, err := g.obtain(g.request(len(g.held)))
 			if err != nil {
 				return nil, err
 			}
@@ -90,6 +90,15 @@ func (g *gathering) request(member int) request {
 	return r
 }
 
+// obtain gives a cause to a context that has ended between two members.
+func (g *gathering) obtain(r request) (*Hold, error) {
+	h, err := r.obtain()
+	if err != nil && err == r.ctx.Err() && (len(g.held) > 0 || g.hindered) { //nolint:errorlint // only the bare one
+		err = keptError{err, errs.ErrNotAcquired}
+	}
+	return h, err
+}
+
 // takeAll waits for one member, tries those after it side by side, and so on. It stops early at a loss.
 // A try that fails is wasted, so their number follows the recent progress, and the whole stays linear.
 func (g *gathering) takeAll(patience time.Duration) error {
@@ -122,7 +131,7 @@ func (g *gathering) awaitNext(patience time.Duration) error {
 	} else if !r.noWait {
 		r.giveUp = earlier(r.start.Add(patience), r.giveUp)
 	}
-	h, err := r.obtain()
+	h, err := g.obtain(r)
 	if err == nil {
 		g.held = append(g.held, h)
 	} else if r.giveUp != g.call.giveUp && time.Until(r.giveUp) <= 0 && (errors.Is(err, errs.ErrNotAcquired) || errors.Is(err, errs.ErrUnavailable)) {
@@ -154,7 +163,7 @@ func (g *gathering) tryNext(width int) error {
 	for i := range width {
 		r := g.request(from + i)
 		r.noWait = true
-		trying.Go(func() { holds[i], failures[i] = r.obtain() })
+		trying.Go(func() { holds[i], failures[i] = g.obtain(r) })
 	}
 	trying.Wait()
 	first := slices.Index(holds, nil)

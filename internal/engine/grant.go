@@ -15,8 +15,8 @@ import (
 	"github.com/leash/leash/watchdog"
 )
 
-// longWait is when waiting behind a holder of the same client starts to look like a mistake.
-const longWait = 5 * time.Second
+// never is a time on the Engine's clock.
+const never = math.MaxInt64
 
 type grantState uint8
 
@@ -44,6 +44,7 @@ type grant struct {
 	inLane  link[grant]
 	nesting *nesting // nil until a call re-enters
 	warned  bool
+	awaited bool // Stop has ended it, and waits for its last Unlock
 
 	// Callers take mu only while they have the lane's mutex, so a loss waits for one of them at most.
 	mu    sync.Mutex
@@ -60,7 +61,7 @@ func (l *lane) accept(owner *store.Owner, w *waiter, answer store.Answer, lease 
 	h := w.newHold(g)
 	g.holds.pushBack(&h.inGrant, h)
 
-	if g.limit = math.MaxInt64; w.terms.lease.Limit > 0 {
+	if g.limit = never; w.terms.lease.Limit > 0 {
 		g.limit = int64(answer.Sent.Add(w.terms.lease.Limit).Sub(l.engine.epoch))
 	}
 	if !g.watch(answer.Sent, lease) {
@@ -177,17 +178,6 @@ func (g *grant) isHeld() bool {
 	g.mu.Lock()
 	defer g.mu.Unlock()
 	return g.state == held
-}
-
-// warnOfSelfWait logs once for each grant. The caller holds the lane's mutex.
-func (g *grant) warnOfSelfWait(waitingSince time.Time) {
-	if g.warned || min(time.Since(waitingSince), time.Since(g.confirmed)) < longWait {
-		return
-	}
-	g.warned = true
-	g.engine.warn("leash has waited long behind a holder in this process: "+
-		"a nested call that is given the outer context, not the innermost hold.Context(), waits on itself",
-		zap.String("name", g.name))
 }
 
 // stuckInObserver reports whether one of its holds has long been kept from its caller. The caller holds the lane's mutex.

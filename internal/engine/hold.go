@@ -32,8 +32,9 @@ type Hold struct {
 	members   []*Hold      // of a multi-lock, by name
 	trusted   atomic.Int64 // its leases, and those of the holds around it, last at least until then
 
-	unlocked atomic.Bool // Unlock was called
-	inGrant  link[Hold]  // unset by Unlock
+	suspectAt int64       // when to take it for forgotten; guarded by the grant's mutex
+	unlocked  atomic.Bool // Unlock was called
+	inGrant   link[Hold]  // unset by Unlock
 
 	mu        sync.Mutex
 	ended     error        // context.Canceled after Unlock, or the loss

@@ -140,7 +140,7 @@ func (ln *line) dismissAll(err error) {
 }
 
 func (ln *line) giveUp(w *waiter) {
-	ln.dismiss(w, ln.whyTimeRanOut(w))
+	ln.timeOut(w)
 	if ln.endIfEmpty(); ln.state == resting && ln.mustIntroduce(ln.waiters.first()) {
 		ln.proceed(0)
 	}
@@ -151,11 +151,14 @@ func (ln *line) mustIntroduce(head *waiter) bool {
 	return head.seat != nil && head.seat.attempts == 0 && ln.failure == nil && !ln.lane.blocks(ln.kind)
 }
 
+func (ln *line) timeOut(w *waiter) {
+	ln.remove(w)
+	w.timeOut(ln.whyTimeRanOut())
+}
+
 // whyTimeRanOut never gives ErrNotAcquired for an outage, nor ErrUnavailable while the store is answering.
-func (ln *line) whyTimeRanOut(w *waiter) error {
+func (ln *line) whyTimeRanOut() error {
 	switch {
-	case w.isCancelled():
-		return errTimeUp
 	case ln.failure != nil:
 		return ln.failure
 	case !ln.troubleSince.IsZero() && ln.lane.engine.store.Silent(ln.lane.key):
@@ -169,7 +172,7 @@ func (ln *line) head() *waiter {
 	for w := ln.waiters.first(); w != nil; w = ln.waiters.first() {
 		switch {
 		case w.overdue():
-			ln.dismiss(w, ln.whyTimeRanOut(w))
+			ln.timeOut(w)
 		case !w.lastChance.IsZero() && time.Until(w.lastChance) <= 0:
 			w.lastChance = time.Time{}
 			ln.waiters.remove(&w.inQueue)

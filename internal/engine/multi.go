@@ -9,7 +9,6 @@ import (
 	"time"
 
 	"github.com/leash/leash/internal/errs"
-	"github.com/leash/leash/internal/event"
 )
 
 // mostMembers is the limit for one multi-lock.
@@ -46,13 +45,13 @@ func (g *Group) lock(ctx context.Context, kind *Kind, noWait bool) (h *Hold, err
 		first := &g.members[0]
 		h, err = (&gathering{Group: g, call: first.request(ctx, kind, noWait || first.options.neverWaits())}).run()
 	}
-	err = errs.Wrap("multi-lock", g.name, err)
-	if observer := g.engine.config.Observer; observer != nil && err != nil {
-		observer.Report(ctx, event.Acquire, kind.Name, g.name, start, err)
-	} else if observer != nil {
+	if err != nil {
+		return nil, g.engine.fail(ctx, "multi-lock", kind, g.name, start, err)
+	}
+	if g.engine.config.Observer != nil {
 		h.announceMembers(start)
 	}
-	return h, err
+	return h, nil
 }
 
 func (g *Group) check(outer *claim, kind *Kind) error {

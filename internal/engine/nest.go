@@ -235,11 +235,8 @@ func (n *nest) remove(w *waiter) {
 }
 
 func (n *nest) giveUp(w *waiter) {
-	if n.remove(w); w.isCancelled() {
-		w.dismiss(errTimeUp)
-	} else {
-		w.dismiss(errs.ErrNotAcquired)
-	}
+	n.remove(w)
+	w.timeOut(errs.ErrNotAcquired)
 }
 
 func (n *nest) warn() {
@@ -248,7 +245,7 @@ func (n *nest) warn() {
 	defer g.lane.unlock()
 	for _, w := range []*waiter{n.sharing.first(), n.exclusive.first()} {
 		if w != nil {
-			g.warnOfSelfWait(w.start)
+			g.warnOfLongWait(w.start)
 			n.warning.Reset(longWait)
 		}
 	}

@@ -1,10 +1,8 @@
 package engine
 
 import (
-	"errors"
 	"time"
 
-	"github.com/leash/leash/internal/errs"
 	"github.com/leash/leash/internal/store"
 	"github.com/leash/leash/watchdog"
 )
@@ -37,9 +35,15 @@ func (g *grant) detach(h *Hold) func() error {
 	version := g.unnest(h)
 
 	switch {
+	case last && g.awaited:
+		return func() error {
+			defer g.engine.unlocks.add(-1)
+			g.engine.discard(g.owner.Load())
+			return nil
+		}
 	case state == lost:
 		// A renewal that got no answer may have kept the key. Now the work is done, so it can go.
-		if last && !errors.Is(h.cause(), errs.ErrClosed) {
+		if last {
 			g.engine.tasks.start(func() { g.engine.discard(g.owner.Load()) })
 		}
 		return nothingToTell

@@ -29,6 +29,7 @@ func (e *Engine) renew(ctx context.Context, batch []watchdog.Renewal[*grant]) {
 				r.Retry() // one that an Export has overtaken did not move the exporter's own deadline
 			default:
 				r.Confirm()
+				r.Value.warnIfForgotten()
 			}
 		}
 		if !errors.Is(outcome.Err, errs.ErrClosed) {

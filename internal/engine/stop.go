@@ -35,6 +35,7 @@ func (e *Engine) Drain(ctx context.Context) error {
 		case drained:
 			return nil
 		case ctx.Err() != nil:
+			e.warnOfUndrained()
 			return ctx.Err()
 		case e.config.Observer != nil:
 			e.eachGrant(func(g *grant) {
@@ -46,12 +47,18 @@ func (e *Engine) Drain(ctx context.Context) error {
 	}
 }
 
-// Stop ends every hold with ErrClosed without releasing it, and gives clean-ups a moment to finish. What they miss expires.
+// Stop ends every hold with ErrClosed, and gives their Unlocks and all clean-ups a moment. What they miss expires.
 func (e *Engine) Stop() {
 	ctx, cancel := context.WithTimeout(context.Background(), stopGrace)
 	defer cancel()
 	e.enter(closed)
-	e.eachGrant(func(g *grant) { g.lose(errs.ErrClosed) })
+	e.eachGrant(func(g *grant) {
+		if g.awaited = g.isHeld(); g.awaited {
+			e.unlocks.add(1)
+			g.lose(errs.ErrClosed)
+		}
+	})
+	e.unlocks.await(ctx)
 	e.grants.await(ctx)
 	e.tasks.await(ctx)
 	e.reports.await(ctx)

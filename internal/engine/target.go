@@ -69,6 +69,7 @@ func (t *Target) Await(ctx context.Context, kind *Kind, detail string) (passage 
 		r := t.request(ctx, kind, false)
 		r.detail, r.passage = detail, &passage
 		_, err = r.compete()
+		err, _ = bare(err)
 	}
 	return passage, err
 }
@@ -76,16 +77,16 @@ func (t *Target) Await(ctx context.Context, kind *Kind, detail string) (passage 
 // announced is obtain, with the observer told.
 func (r request) announced() (*Hold, error) {
 	h, err := r.obtain()
-	switch err = errs.Wrap(r.kind.Name, r.name, err); {
-	case r.engine.config.Observer == nil:
+	switch {
 	case err != nil:
-		r.Report(r.ctx, event.Acquire, r.kind.Name, r.start, err)
+		return nil, r.engine.fail(r.ctx, r.kind.Name, r.kind, r.name, r.start, err)
+	case r.engine.config.Observer == nil:
 	case h == nil:
 		r.Report(r.ctx, event.Result, r.kind.Name, r.start, nil)
 	default:
 		h.announce(r.start)
 	}
-	return h, err
+	return h, nil
 }
 
 // Report tells the observer of an operation that began at start and has just ended.

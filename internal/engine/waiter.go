@@ -3,7 +3,6 @@ package engine
 import (
 	"cmp"
 	"context"
-	"errors"
 	"time"
 
 	"github.com/leash/leash/internal/errs"
@@ -40,9 +39,6 @@ type queue interface {
 	// giveUp dismisses a waiter whose time is up.
 	giveUp(*waiter)
 }
-
-// errTimeUp stands for the context's error, which is users' code to call and so is read outside the mutex.
-var errTimeUp = errors.New("the context has ended")
 
 // sleep is the one waiting loop. It returns when the waiter is served or dismissed.
 // It is called with the lane's mutex held, and releases it.
@@ -82,16 +78,26 @@ func (w *waiter) decide(state waiterState, h *Hold, err error) {
 	}
 }
 
+// timeOut dismisses a waiter whose time is up. timedOut is its error unless its context has ended.
+func (w *waiter) timeOut(timedOut error) {
+	if isClosed(w.cancelled) {
+		timedOut = keptError{cause: causeOf(timedOut)}
+	}
+	w.dismiss(timedOut)
+}
+
+// outcome reads the context's error, which is users' code and so must wait until the mutex is released.
 func (w *waiter) outcome() (*Hold, error) {
-	if w.err == errTimeUp { //nolint:errorlint // it is never wrapped
-		return nil, cmp.Or(w.ctx.Err(), context.Canceled)
+	if kept, ok := w.err.(keptError); ok { //nolint:errorlint // it is never wrapped
+		kept.error = cmp.Or(w.ctx.Err(), context.Canceled)
+		return nil, kept
 	}
 	return w.hold, w.err
 }
 
-func (w *waiter) isCancelled() bool {
+func isClosed(done <-chan struct{}) bool {
 	select {
-	case <-w.cancelled:
+	case <-done:
 		return true
 	default:
 		return false
@@ -100,7 +106,7 @@ func (w *waiter) isCancelled() bool {
 
 // overdue reports whether the waiter's time is up, though its goroutine may not have run yet.
 func (w *waiter) overdue() bool {
-	return w.isCancelled() || !w.giveUp.IsZero() && time.Until(w.giveUp) <= 0
+	return isClosed(w.cancelled) || !w.giveUp.IsZero() && time.Until(w.giveUp) <= 0
 }
 
 // compete seeks a grant of its own.

@@ -27,6 +27,7 @@ type Event struct {
 	Start    time.Time
 	Duration time.Duration
 	Err      error
+	Cause    error
 }
 
 // Observer receives events. Nil means that nobody listens.

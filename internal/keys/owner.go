@@ -2,6 +2,8 @@ package keys
 
 import (
 	"regexp"
+	"strconv"
+	"time"
 )
 
 // OwnerPrefix precedes the serial number in an owner: "<client UUID>:<label>#<serial>".
@@ -24,4 +26,16 @@ func Serial(owner string) (string, bool) {
 		return parts[2], true
 	}
 	return "", false
+}
+
+// Asked returns the time that an owner's serial number tells, or zero. The first 16 digits are microseconds since 1970.
+// The first release counted from 1, and so never had that many.
+func Asked(owner string) time.Time {
+	const digits = 16
+	serial, _ := Serial(owner)
+	micros, err := strconv.ParseInt(serial[:min(len(serial), digits)], 10, 64)
+	if err != nil || len(serial) < digits {
+		return time.Time{}
+	}
+	return time.UnixMicro(micros)
 }

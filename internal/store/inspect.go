@@ -42,6 +42,7 @@ type Holder = struct {
 	Owner string
 	Label string
 	Count int
+	Asked time.Time
 }
 
 // Locked reports whether a newcomer would find no room.
@@ -94,7 +95,7 @@ func Inspect(ctx context.Context, l *link.Link, key string) (State, error) {
 	for pair := range slices.Chunk(parts[3:], 2) {
 		owner, _ := pair[0].ToString()
 		count, _ := pair[1].AsInt64()
-		s.Holders = append(s.Holders, Holder{Owner: owner, Label: keys.Label(owner), Count: int(count)})
+		s.Holders = append(s.Holders, Holder{Owner: owner, Label: keys.Label(owner), Count: int(count), Asked: keys.Asked(owner)})
 	}
 	slices.SortFunc(s.Holders, func(a, b Holder) int { return strings.Compare(a.Owner, b.Owner) })
 	return s, nil

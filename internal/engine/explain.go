@@ -1,0 +1,116 @@
+package engine
+
+import (
+	"context"
+	"errors"
+	"slices"
+	"time"
+
+	"go.uber.org/zap"
+
+	"github.com/leash/leash/internal/errs"
+	"github.com/leash/leash/internal/event"
+)
+
+const (
+	// longWait is when waiting behind a holder of the same client starts to look like a mistake.
+	longWait = 5 * time.Second
+	// mostNamed bounds a log line.
+	mostNamed = 20
+)
+
+// HoldInfo has the fields of leash.HoldInfo.
+type HoldInfo = struct {
+	Name, Kind string
+	Since      time.Time
+	Count      int
+}
+
+// Holds lists the live grants, oldest first.
+func (e *Engine) Holds() []HoldInfo {
+	var holds []HoldInfo
+	e.eachGrant(func(g *grant) {
+		if g.checkLease(e.elapsed()); g.isHeld() {
+			holds = append(holds, HoldInfo{Name: g.name, Kind: g.kind.Name, Since: g.confirmed, Count: g.holds.len})
+		}
+	})
+	slices.SortFunc(holds, func(a, b HoldInfo) int { return a.Since.Compare(b.Since) })
+	return holds
+}
+
+// warnOfUndrained names what a drain has waited for in vain.
+func (e *Engine) warnOfUndrained() {
+	holds := e.Holds()
+	if len(holds) == 0 {
+		return
+	}
+	var names []string
+	for _, h := range holds[:min(len(holds), mostNamed)] {
+		names = append(names, h.Name)
+	}
+	e.warn("leash shuts down with locks that were not unlocked in time, and leaves them to expire",
+		zap.Int("locks", len(holds)), zap.Strings("oldest", names), zap.Duration("held for", time.Since(holds[0].Since)))
+}
+
+// warnOfLongWait logs once for each grant. The caller holds the lane's mutex.
+func (g *grant) warnOfLongWait(waitingSince time.Time) {
+	waited := min(time.Since(waitingSince), time.Since(g.confirmed))
+	if g.warned || waited < longWait {
+		return
+	}
+	g.warned = true
+	g.engine.warn("leash has waited long behind a holder in this process. Its work may just be slow. "+
+		"Other causes are a missing Unlock, and a nested call that was given the outer context, not the innermost hold.Context()",
+		zap.String("name", g.name), zap.Duration("waited", waited), zap.Duration("held for", time.Since(g.confirmed)))
+}
+
+// warnIfForgotten follows each renewal. It logs once for a hold whose caller's context has been over for a lease.
+func (g *grant) warnIfForgotten() {
+	g.mu.Lock()
+	defer g.mu.Unlock()
+	h := g.holds.first()
+	if h == nil || g.state != held || !isClosed(h.cancelled) {
+		return
+	}
+	switch now := g.engine.elapsed(); {
+	case h.suspectAt == 0:
+		h.suspectAt = now + int64(g.terms.lease.Length)
+	case now >= h.suspectAt:
+		h.suspectAt = never
+		g.engine.warn("leash still renews a lock whose caller's context ended over a lease ago: an Unlock may be missing",
+			zap.String("name", g.name), zap.String("kind", g.kind.Name), zap.Duration("held for", time.Since(g.confirmed)))
+	}
+}
+
+// keptError is a context's error on its way to the caller, with what kept the call until then.
+type keptError struct {
+	error
+	cause error
+}
+
+func (e keptError) Unwrap() error { return e.error }
+
+// bare returns a context's error as the caller must get it, and the cause if one is known.
+func bare(err error) (_, cause error) {
+	if kept, ok := err.(keptError); ok { //nolint:errorlint // it is never wrapped
+		return kept.error, kept.cause
+	}
+	return err, nil
+}
+
+// causeOf turns what a call would have got for MaxWait into one of the two causes.
+func causeOf(timedOut error) error {
+	if errors.Is(timedOut, errs.ErrNotAcquired) {
+		return errs.ErrNotAcquired
+	}
+	return errs.ErrUnavailable
+}
+
+// fail tells the observer of a call that has failed, and returns its error as the caller must get it.
+func (e *Engine) fail(ctx context.Context, op string, kind *Kind, name string, start time.Time, err error) error {
+	err, cause := bare(err)
+	if err = errs.Wrap(op, name, err); e.config.Observer != nil {
+		e.config.Observer(ctx, event.Event{Op: event.Acquire, Kind: kind.Name, Name: name, Start: start, Duration: time.Since(start), Err: err, Cause: cause})
+	}
+	return err
+}
