@@ -23,7 +23,8 @@ var errLateGrant = fmt.Errorf("%w: the grant arrived after its own lease had end
 // All attempts from one seat use that owner, so a repeated attempt finds its own grant.
 type seat struct {
 	owner    *store.Owner
-	terms    terms // of its last attempt
+	terms    terms     // of its last attempt
+	since    time.Time // when the waiter came for whom it was made
 	attempts int
 	placed   bool // it may stand in the queue
 	mayHold  int  // how many grants its unanswered attempts may have won
@@ -46,7 +47,7 @@ func (ln *line) newSeat(w *waiter) *seat {
 	if w.ticket != nil {
 		depth = w.ticket.depth + 1
 	}
-	return &seat{owner: w.engine.names.New(ln.kind.Form, ln.lane.key, depth), terms: w.terms}
+	return &seat{owner: w.engine.names.New(ln.kind.Form, ln.lane.key, depth), terms: w.terms, since: w.start}
 }
 
 // vacate undoes what a seat, which may be nil, has left in the store.
@@ -293,8 +294,8 @@ func (ln *line) onGrant(a attempt, answer store.Answer) (pause time.Duration) {
 	ln.lane.engine.store.Forget(s.owner)
 	// A call of the roster's that crossed the attempt may have put the seat back in the queue.
 	s.placed, s.mayHold, ln.seat = ln.roster != nil && s.round >= a.round, 0, nil
-	if ln.roster != nil && a.head.state == waiting {
-		ln.timeOut(a.head) // it was overdue, and its seat is spent
+	if ln.roster != nil {
+		ln.roster.spend(s)
 	}
 	if ln.lane.blocks(ln.kind) {
 		return ln.recheck()
@@ -305,5 +306,5 @@ func (ln *line) onGrant(a attempt, answer store.Answer) (pause time.Duration) {
 // mayPassTo keeps the order of arrival, but among callers who came within about a round trip of each other.
 // Without that leeway, an overloaded line would ask for one expiring caller after another, and serve none.
 func (a attempt) mayPassTo(w *waiter) bool {
-	return w.start.Sub(a.head.start) <= 2*time.Since(a.began)
+	return w.seat == a.seat || w.start.Sub(a.head.start) <= 2*time.Since(a.began)
 }

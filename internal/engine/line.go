@@ -152,6 +152,9 @@ func (ln *line) mustIntroduce(head *waiter) bool {
 }
 
 func (ln *line) timeOut(w *waiter) {
+	if ln.roster != nil && ln.waiters.first() == w {
+		ln.roster.bequeath(w)
+	}
 	ln.remove(w)
 	w.timeOut(ln.whyTimeRanOut())
 }

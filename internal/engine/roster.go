@@ -38,6 +38,21 @@ func (r *roster) enrol(w *waiter) {
 	}
 }
 
+// leewayTrips is by how many round trips a caller may gain on the order of arrival.
+const leewayTrips = 4
+
+// bequeath gives the place of a head who leaves to the next waiter, if that came just after it. Under overload the head
+// is always about to leave, and the store's queue would change its first waiter faster than any could hear of its turn.
+func (r *roster) bequeath(head *waiter) {
+	lane, s, next := r.line.lane, head.seat, head.inQueue.next.get()
+	if next == nil || next.terms != head.terms || next.seat == r.line.seat ||
+		next.start.Sub(s.since) > leewayTrips*lane.engine.store.RTT(lane.key) {
+		return
+	}
+	head.seat, next.seat = next.seat, s
+	r.members[s.owner.Name] = next
+}
+
 // drop leaves a seat whose attempt is on its way to settle.
 func (r *roster) drop(w *waiter) {
 	if delete(r.members, w.seat.owner.Name); w.seat != r.line.seat {
@@ -45,8 +60,16 @@ func (r *roster) drop(w *waiter) {
 	}
 }
 
+// spend follows a grant. If the seat's own waiter was not served, its time is up.
+func (r *roster) spend(s *seat) {
+	if w := r.members[s.owner.Name]; w != nil {
+		r.line.remove(w)
+		w.timeOut(r.line.whyTimeRanOut())
+	}
+}
+
 func (r *roster) settle(a attempt) {
-	if r.line.seat = nil; a.head.state != waiting {
+	if r.line.seat = nil; r.members[a.seat.owner.Name] == nil {
 		r.line.vacate(a.seat)
 	}
 	if r.state == unopened {

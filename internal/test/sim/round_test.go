@@ -97,11 +97,8 @@ func (r *round) isEven() bool {
 
 // leastRate is the part of one sale per cycle that an overloaded lock must reach.
 func (r *round) leastRate() float64 {
-	switch {
-	case !r.isEven() || r.pressure < 4:
+	if !r.isEven() || r.pressure < 4 {
 		return 0
-	case r.lock == "fair" && r.processes > 1:
-		return 0.25 // the first in the queue is always about to leave, and a grant cannot pass to another client
 	}
 	return 0.7
 }
