@@ -17,7 +17,8 @@ const (
 	// worthCombining is how many steps must be under way before one looks for company.
 	worthCombining = 8
 	// mostSteps keeps a combined script well under a millisecond.
-	mostSteps = 64
+	mostSteps  = 64
+	usualSteps = 16
 	// A step whose deadline is this close to the outage timeout relies on its batch's, and needs no timer.
 	deadlineSlack = 10 * time.Millisecond
 )
@@ -101,7 +102,7 @@ func (r *Redis) join(c *combiner, deadline time.Time, call link.Call, isRelease 
 	b := c.open
 	if b == nil {
 		b = &batch{answered: make(chan struct{}), settled: make(chan struct{})}
-		b.call = link.Call{Script: c.script, Keys: make([]string, 0, 2*mostSteps), Args: make([]string, 0, 6*mostSteps)}
+		b.call = link.Call{Script: c.script, Keys: make([]string, 0, 2*usualSteps), Args: make([]string, 0, 6*usualSteps)}
 		if !r.link.Go(func() { r.send(c, b) }) {
 			return nil, 0
 		}
