@@ -198,47 +198,36 @@ func ExampleExport_callAServiceThatTakesTheSameLock() {
 	// Output: 200 OK
 }
 
-// Every pod runs this loop. One leads at a time, and stops when its context ends.
-func Example_leaderLoop() {
+// Every pod runs this. One leads at a time, and stops when its context ends.
+func ExampleClient_GetElection() {
 	client, done := connect()
 	defer done()
-	ctx, shutDown := context.WithCancel(context.Background())
-	defer shutDown()
+	office := client.GetElection("scheduler")
 
-	lead := func(ctx context.Context) error {
-		fmt.Println("leading")
-		shutDown()
-		<-ctx.Done()
-		return ctx.Err()
+	err := office.Run(context.Background(), "10.0.0.7:8080", func(ctx context.Context) error {
+		leader, err := office.Leader(ctx) // any pod may ask, or Watch
+		fmt.Println(leader.ID, "leads")
+		return err
+	})
+	if err != nil {
+		log.Print(err)
 	}
-	for {
-		err := client.GetLock("scheduler").Do(ctx, lead)
-		if errors.Is(err, leash.ErrClosed) {
-			return
-		}
-		select {
-		case <-ctx.Done():
-			return
-		case <-time.After(time.Second): // leadership was lost, or Redis is down: stand again
-		}
-	}
-	// Output: leading
+	// Output: 10.0.0.7:8080 leads
 }
 
-// Every pod's timer fires at about the same time. The period is in the name and the lock is never
-// unlocked, so a pod that is late finds it taken even if the job has finished.
-func Example_cronOncePerPeriod() {
+// Every pod's timer fires at about the same time. The period is in the name, so a pod that is late finds the job done.
+func ExampleClient_GetOnce() {
 	client, done := connect()
 	defer done()
 
 	period := time.Date(2026, 12, 25, 3, 0, 0, 0, time.UTC) // time.Now().UTC().Truncate(time.Hour)
+	billing := client.GetOnce("billing:"+period.Format(time.RFC3339), 2*time.Hour)
 	for pod := range 3 {
-		name := "billing:" + period.Format(time.RFC3339)
-		_, err := client.GetMutex(name, leash.FixedLease(2*time.Hour)).TryLock(context.Background())
-		switch {
-		case err == nil:
+		_, err := billing.Do(context.Background(), func(context.Context) ([]byte, error) {
 			fmt.Println("pod", pod, "runs the job")
-		case !errors.Is(err, leash.ErrNotAcquired):
+			return nil, nil
+		})
+		if err != nil {
 			log.Print(err)
 		}
 	}

@@ -19,7 +19,7 @@ type Event struct {
 	// Each "acquire" without an error is followed by exactly one "release" or "lost".
 	// A "release" whose Err is ErrLost found the lock gone. A multi-lock reports each member.
 	Op string
-	// Kind is "lock", "mutex", "read lock", "write lock", "semaphore" or "sequence".
+	// Kind is "lock", "mutex", "read lock", "write lock", "semaphore", "once", "election" or "sequence".
 	Kind string
 	// Name is the name without the key prefix.
 	Name     string

@@ -1,0 +1,2 @@
+// Package jobs tests once and election on each kind of server.
+package jobs
