@@ -33,6 +33,8 @@ func steadyContention(s *scene) {
 		// Here each grant to Go serves one caller, and Java has a head start after each.
 		{clients: 4, goroutines: 1, threads: 4, within: 3 * turnsMeasured},
 		{clients: 1, goroutines: 4, threads: 1, work: time.Millisecond, within: turnsMeasured},
+		// Here Go's clients would hand the lock from one to the next, and never leave it free.
+		{clients: 4, goroutines: 1, threads: 1, work: time.Millisecond, within: 3 * turnsMeasured},
 		{clients: 1, goroutines: 1, threads: 4, work: time.Millisecond, within: turnsMeasured},
 	} {
 		s.sub(fmt.Sprintf("%dx%d-go-%d-java-%v", c.clients, c.goroutines, c.threads, c.work), c.contend)
