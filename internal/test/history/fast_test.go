@@ -10,7 +10,6 @@ import (
 	"time"
 
 	"github.com/leash/leash"
-	"github.com/leash/leash/internal/test/redistest"
 	"github.com/leash/leash/scripts"
 )
 
@@ -33,7 +32,8 @@ var fastJobs = []func(*worker, context.Context){
 
 var (
 	combinedScripts = []string{combined("lock"), combined("mutex")}
-	extensions      = []string{scripts.Load("lock/renew").SHA, scripts.Load("mutex/renew").SHA}
+	// extensions are sent with their source, and renewals are not.
+	extensions = map[string]string{hotLockName: scripts.Load("lock/renew").Source, hotMutexName: scripts.Load("mutex/renew").Source}
 )
 
 func combined(kind string) string {
@@ -57,12 +57,15 @@ func (w *worker) useHotMutex(ctx context.Context) {
 func (w *worker) takeOften(ctx context.Context, lock leash.Locker, kind, name string, work func(*watched)) {
 	for range 4 {
 		w.take(ctx, lock, request{kind: kind, names: []string{name}}, nil, func(h *watched) {
-			h.keep(w.dice.between(poll/2, poll))
-			for w.process.stalled.Load() && h.sample() {
-				time.Sleep(poll)
-			}
+			w.stayThroughStall(h, w.dice.between(poll/2, poll))
 			work(h)
 		})
+	}
+}
+
+func (w *worker) stayThroughStall(h *watched, least time.Duration) {
+	for h.keep(least); w.process.stalled.Load() && h.sample(); {
+		time.Sleep(poll)
 	}
 }
 
@@ -78,22 +81,33 @@ func (w *worker) burst(ctx context.Context) {
 			lock = client.GetMutex(want.names[0], leash.MaxWait(lease))
 		}
 		twin := w.twin()
-		callers.Go(func() { twin.take(ctx, lock, want, nil, func(h *watched) { h.keep(time.Until(until)) }) })
+		callers.Go(func() { twin.take(ctx, lock, want, nil, func(h *watched) { twin.stayThroughStall(h, max(time.Until(until), poll/2)) }) })
 	}
 	callers.Wait()
 	pause(ctx, 2*pace)
 }
 
-// stallExtension holds one up past the end of the short lease that it should extend, while its holder works on.
-// No other fault lasts that long.
-func (r *round) stallExtension(p *process, proxy *redistest.Proxy, script string) {
-	held, release := proxy.HoldRequest(script)
-	defer release()
-	if began := r.record.now(); fired(held) {
-		p.stalled.Store(true)
-		time.Sleep(placeLasts + lease/5)
-		p.stalled.Store(false)
-		r.noteFault("stalled extension", p.name, harmless, began)
+// stallExtension holds up the round's first one past the end of the short lease that it should extend,
+// while its holder works on. No other fault lasts that long.
+func (r *round) stallExtension(nemeses *sync.WaitGroup) {
+	var struck atomic.Bool
+	for _, p := range r.fast {
+		for name, script := range extensions {
+			held, release := p.pathTo(name).HoldRequest(script)
+			nemeses.Go(func() {
+				defer release()
+				select {
+				case <-time.After(3 * lease):
+				case <-held:
+					if began := r.record.now(); !struck.Swap(true) {
+						p.stalled.Store(true)
+						time.Sleep(placeLasts + lease/2)
+						p.stalled.Store(false)
+						r.noteFault("stalled extension", p.name, harmless, began)
+					}
+				}
+			})
+		}
 	}
 }
 

@@ -95,10 +95,8 @@ func (r *round) injectFaults() {
 	for _, p := range slices.Concat(r.processes, r.fast) {
 		nemeses.Go(func() { r.troubleClient(ctx, p) })
 	}
-	if d := r.dice("stall"); len(r.fast) > 0 && d.oneIn(2) {
-		p, which := pick(d, r.fast), d.IntN(len(extensions))
-		proxy := p.pathTo([]string{hotLockName, hotMutexName}[which])
-		nemeses.Go(func() { r.stallExtension(p, proxy, extensions[which]) })
+	if r.number%2 == 1 {
+		r.stallExtension(&nemeses)
 	}
 
 	// On the test's goroutine, because the servers' helpers may call Fatal.
