@@ -10,6 +10,7 @@ import (
 	"time"
 
 	"github.com/leash/leash"
+	"github.com/leash/leash/internal/test/redistest"
 	"github.com/leash/leash/scripts"
 )
 
@@ -81,7 +82,9 @@ func (w *worker) burst(ctx context.Context) {
 			lock = client.GetMutex(want.names[0], leash.MaxWait(lease))
 		}
 		twin := w.twin()
-		callers.Go(func() { twin.take(ctx, lock, want, nil, func(h *watched) { twin.stayThroughStall(h, max(time.Until(until), poll/2)) }) })
+		callers.Go(func() {
+			twin.take(ctx, lock, want, nil, func(h *watched) { twin.stayThroughStall(h, max(time.Until(until), poll/2)) })
+		})
 	}
 	callers.Wait()
 	pause(ctx, 2*pace)
@@ -101,7 +104,10 @@ func (r *round) stallExtension(nemeses *sync.WaitGroup) {
 				case <-held:
 					if began := r.record.now(); !struck.Swap(true) {
 						p.stalled.Store(true)
-						time.Sleep(placeLasts + lease/2)
+						for end := time.Now().Add(placeLasts + lease/2); time.Now().Before(end); time.Sleep(poll) {
+							p.eachPath((*redistest.Proxy).BlackHole) // or a retry would get through; other faults heal it
+						}
+						p.eachPath((*redistest.Proxy).Heal)
 						p.stalled.Store(false)
 						r.noteFault("stalled extension", p.name, harmless, began)
 					}
