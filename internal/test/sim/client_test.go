@@ -18,10 +18,11 @@ type client struct {
 	id     int
 	engine *engine.Engine
 
-	waiters   map[string]store.Waiter
-	strays    map[string]time.Duration // by owner: when an abandoned attempt reaches the server
-	owed      int                      // calls without an answer
-	owedSince time.Duration
+	waiters       map[string]store.Waiter
+	strays        map[string]time.Duration // by owner: when an abandoned attempt reaches the server
+	countingUntil map[string]time.Duration // the same for a count
+	owed          int                      // calls without an answer
+	owedSince     time.Duration
 
 	pauseFrom, pauseTo time.Duration
 	troubleUntil       time.Duration // the end of its last fault, or 0
@@ -105,11 +106,11 @@ func (c *client) try(ctx context.Context, deadline time.Time, step func()) (stra
 	return stray, failure
 }
 
-func (c *client) retry(ctx context.Context, deadline time.Time, step func()) (repeated bool, _ *store.Failure) {
+func (c *client) retry(ctx context.Context, deadline time.Time, step func()) (repeated bool, stray time.Duration, _ *store.Failure) {
 	for failures := 1; ; failures++ {
-		_, failure := c.try(ctx, deadline, step)
+		stray, failure := c.try(ctx, deadline, step)
 		if failure == nil || !failure.Passing || sleep(ctx, deadline, store.Backoff(failures)) != nil {
-			return failures > 1, failure
+			return failures > 1, stray, failure
 		}
 	}
 }
@@ -203,7 +204,6 @@ func (c *client) Acquire(ctx context.Context, deadline time.Time, o *store.Owner
 			return store.Answer{}, failure
 		}
 	}
-	o.Companion(ask.Owners - 1) // sets their names aside now, as a stray step must not
 	var answer store.Answer
 	stray, failure := c.try(ctx, deadline, func() { answer = c.keys[o.Key].acquire(c, o, ask) })
 	if failure == nil {
@@ -228,7 +228,7 @@ func (c *client) Release(deadline time.Time, o *store.Owner, busy time.Duration)
 		deadline = time.Now().Add(max(time.Until(deadline), time.Second))
 	}
 	var held bool
-	repeated, failure := c.retry(context.Background(), deadline, func() { held = c.keys[o.Key].release(o, busy+c.rtt) })
+	repeated, _, failure := c.retry(context.Background(), deadline, func() { held = c.keys[o.Key].release(o, busy+c.rtt) })
 	return store.Released{Held: failure == nil && held, Repeated: repeated}, failure
 }
 
@@ -238,8 +238,19 @@ func (c *client) Downgrade(time.Time, *store.Owner, *store.Owner, time.Duration)
 }
 
 func (c *client) Recount(ctx context.Context, deadline time.Time, o *store.Owner, depth store.Depth) (bool, *store.Failure) {
+	c.mu.Lock()
+	wait := c.countingUntil[o.Name] + 1 - c.now()
+	c.mu.Unlock()
+	if wait > 0 { // as in the real store, a count does not overtake one that was abandoned
+		if failure := sleep(ctx, deadline, wait); failure != nil {
+			return false, failure
+		}
+	}
 	var held bool
-	_, failure := c.retry(ctx, deadline, func() { held = c.keys[o.Key].recount(o.Name, depth) })
+	_, stray, failure := c.retry(ctx, deadline, func() { held = c.keys[o.Key].recount(o.Name, depth) })
+	if stray > 0 {
+		c.locked(func() { c.countingUntil[o.Name] = stray })
+	}
 	return failure == nil && held, failure
 }
 

@@ -59,7 +59,7 @@ func (c *client) Extend(deadline time.Time, o *store.Owner, lease time.Duration,
 	})
 	onItsWay()
 	time.Sleep(lag)
-	_, failure := c.retry(context.Background(), deadline, func() {
+	_, _, failure := c.retry(context.Background(), deadline, func() {
 		if c.bug == extendsNothing {
 			lease = 0
 		}

@@ -136,7 +136,7 @@ func (k *key) refuse(c *client, o *store.Owner, ask store.Ask, ahead []*entry) s
 	switch {
 	case k.bug == retryAtOnce:
 		answer.RetryIn = 0
-	case len(k.holders) > 0:
+	case len(k.holders) > 0 && (o.Form != permitKind.Form || !k.isFree()):
 		answer.RetryIn = k.holders[0].deadline - k.now()
 	case len(ahead) > 0 && !k.shut:
 		answer.RetryIn = ahead[0].deadline - k.now()

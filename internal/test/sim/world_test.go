@@ -60,7 +60,7 @@ func newWorld(s setting, random *rand.Rand, observer event.Observer) *world {
 		w.keys[name] = &key{world: w, name: name, places: map[string]*entry{}, watch: watch{demands: make([]demand, 2*s.processes)}}
 	}
 	for id := range s.processes {
-		c := &client{world: w, id: id, waiters: map[string]store.Waiter{}, strays: map[string]time.Duration{}}
+		c := &client{world: w, id: id, waiters: map[string]store.Waiter{}, strays: map[string]time.Duration{}, countingUntil: map[string]time.Duration{}}
 		c.engine = engine.New(engine.Config{
 			Store: c, OwnerStem: strconv.Itoa(id) + "#", Lease: s.lease, Heartbeat: engine.Heartbeat,
 			Outage: 5 * time.Second, LocalReentry: s.localReentry, Log: zap.NewNop(), Observer: observer,
