@@ -61,16 +61,16 @@ func (ln *line) vacate(s *seat) {
 		ln.roster.leaving = append(ln.roster.leaving, s.owner.Name)
 	}
 	if s.mayHold > 0 || s.placed && ln.roster == nil {
-		ln.giveBack(s.owner, 0, max(s.mayHold, 1))
+		ln.giveBack(s, 0, max(s.mayHold, 1))
 	}
 }
 
 // giveBack releases some of the owners of an attempt.
-func (ln *line) giveBack(first *store.Owner, from, to int) {
+func (ln *line) giveBack(s *seat, from, to int) {
 	for i := from; i < to; i++ {
-		owner := first.Companion(i)
+		owner, busy := s.owner.Companion(i), s.handOff.Busy
 		ln.start(func() {
-			ln.lane.engine.discard(owner)
+			ln.lane.engine.discard(owner, busy)
 			ln.lane.mu.Lock()
 		})
 	}
@@ -290,7 +290,7 @@ func (ln *line) onGrant(a attempt, answer store.Answer) (pause time.Duration) {
 		used++
 	}
 	ln.noteAnswer(false)
-	ln.giveBack(s.owner, used, max(answer.Owners, s.mayHold))
+	ln.giveBack(s, used, max(answer.Owners, s.mayHold))
 	ln.lane.engine.store.Forget(s.owner)
 	// A call of the roster's that crossed the attempt may have put the seat back in the queue.
 	s.placed, s.mayHold, ln.seat = ln.roster != nil && s.round >= a.round, 0, nil

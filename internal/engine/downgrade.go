@@ -43,7 +43,7 @@ func (h *Hold) beginDowngrade() (known bool, _ error) {
 		return false, errs.Invalid("other holds are nested in it")
 	}
 	g.mu.Lock()
-	ended, known := h.finish()
+	known, ended := h.finish()
 	if ended == nil {
 		g.holds.remove(&h.inGrant)
 		g.state = releasing
@@ -88,8 +88,8 @@ func (g *grant) downgrade(h *Hold) (*Hold, error) {
 	var undone <-chan struct{}
 	if err != nil {
 		undone = e.cleanUp(func() {
-			e.discard(from) // first, so that a step that is still on its way finds nothing to trade
-			e.discard(to)
+			e.discard(from, 0) // first, so that a step that is still on its way finds nothing to trade
+			e.discard(to, 0)
 		})
 	}
 	g.lane.removeGrant(g)

@@ -200,7 +200,7 @@ func (h *Hold) lose(cause error) {
 
 // announce tells the observer of the hold. Its end is reported after that, and exactly once.
 func (h *Hold) announce(start time.Time) {
-	h.publish(announcing)
+	_ = h.publish(announcing) // a loss is reported below
 	h.engine.config.Observer.Report(h.caller, event.Acquire, h.kind.Name, h.name, start, nil)
 	if lost := h.publish(announced); lost != nil {
 		h.report(event.Lost, lost)
@@ -226,12 +226,12 @@ func (h *Hold) report(op string, err error) {
 
 // finish ends the context, which must never be live beside the next owner's, unless it returns what has ended it already.
 // It also reports whether the observer knows of the hold.
-func (h *Hold) finish() (ended error, known bool) {
+func (h *Hold) finish() (known bool, ended error) {
 	h.mu.Lock()
 	defer h.mu.Unlock()
 	ended = h.ended
 	h.end(context.Canceled)
-	return ended, h.publicity == announced
+	return h.publicity == announced, ended
 }
 
 // Unlock ends the hold.
@@ -240,7 +240,7 @@ func (h *Hold) Unlock() error {
 	if h.unlocked.Swap(true) {
 		return errs.Wrap("unlock", h.name, errs.ErrNotHeld)
 	}
-	lost, known := h.finish()
+	known, lost := h.finish()
 
 	var err error
 	switch {

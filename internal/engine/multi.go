@@ -107,7 +107,7 @@ func (h *Hold) member(name string) *Hold {
 // announceMembers marks them all first, so that a drain finds every one if the observer sticks.
 func (h *Hold) announceMembers(start time.Time) {
 	for _, member := range h.members {
-		member.publish(announcing)
+		_ = member.publish(announcing) // announce reports a loss
 	}
 	for _, member := range h.members {
 		member.announce(start)

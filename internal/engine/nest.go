@@ -107,7 +107,7 @@ func (g *grant) startNesting() {
 	if g.nesting == nil {
 		g.nesting = &nesting{}
 		g.nesting.add(g.holds.first(), nil)
-		g.nesting.tally.start()
+		g.nesting.start()
 	}
 }
 

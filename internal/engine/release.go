@@ -38,13 +38,13 @@ func (g *grant) detach(h *Hold) func() error {
 	case last && g.awaited:
 		return func() error {
 			defer g.engine.unlocks.add(-1)
-			g.engine.discard(g.owner.Load())
+			g.discard()
 			return nil
 		}
 	case state == lost:
 		// A renewal that got no answer may have kept the key. Now the work is done, so it can go.
 		if last {
-			g.engine.tasks.start(func() { g.engine.discard(g.owner.Load()) })
+			g.engine.tasks.start(g.discard)
 		}
 		return nothingToTell
 	case last:
@@ -81,14 +81,14 @@ func (g *grant) turnIsOver() bool {
 func (g *grant) release() error {
 	e, owner := g.engine, g.owner.Load()
 	expiry := g.unwatch()
-	released, failure := e.store.Release(g.patience(expiry), owner, g.busy+time.Since(g.confirmed))
+	released, failure := e.store.Release(g.patience(expiry), owner, g.busyByNow())
 	if released.Yield == 0 || !e.tasks.start(func() { g.yield(released.Yield) }) {
 		g.leaveLane()
 	}
 	switch {
 	case failure != nil:
 		if failure.Passing {
-			e.tasks.start(func() { e.discard(owner) })
+			e.tasks.start(g.discard)
 		}
 		return failure.Err
 	case released.Held, released.Repeated && time.Now().Before(expiry):
@@ -101,8 +101,12 @@ func (g *grant) release() error {
 func (g *grant) yield(pause time.Duration) {
 	time.Sleep(pause)
 	g.leaveLane()
-	g.engine.discard(g.owner.Load())
+	g.engine.discard(g.owner.Load(), 0)
 }
+
+func (g *grant) busyByNow() time.Duration { return g.busy + time.Since(g.confirmed) }
+
+func (g *grant) discard() { g.engine.discard(g.owner.Load(), g.busyByNow()) }
 
 func (g *grant) leaveLane() {
 	g.lane.mu.Lock()
@@ -120,9 +124,9 @@ func (e *Engine) cleanUp(work func()) <-chan struct{} {
 }
 
 // discard releases an owner when nobody waits for the outcome.
-func (e *Engine) discard(owner *store.Owner) {
+func (e *Engine) discard(owner *store.Owner, busy time.Duration) {
 	deadline := time.Now().Add(cleanUpFor)
-	if released, _ := e.store.Release(deadline, owner, 0); released.Yield > 0 {
+	if released, _ := e.store.Release(deadline, owner, busy); released.Yield > 0 {
 		time.Sleep(released.Yield)
 		_, _ = e.store.Release(deadline, owner, 0)
 	}
