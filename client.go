@@ -55,8 +55,10 @@ func New(conn rueidis.ClientOption, opts ...Option) (*Client, error) {
 	if err != nil {
 		return nil, fmt.Errorf("leash: open: %w", err)
 	}
+	var c *Client
 	l := link.New(link.Config{
 		Options: conn, Prefix: s.prefix, Outage: s.outage, Silence: s.silence(), Replicas: s.replicas, ReplicaWait: s.replicaWait,
+		Log: s.outageLog, Aside: func(report func()) { c.locks.Aside(report) },
 	})
 	s.observer = s.observer.Guarded(s.log)
 	id := uuid.NewString()
@@ -64,7 +66,7 @@ func New(conn rueidis.ClientOption, opts ...Option) (*Client, error) {
 		Link: l, Prefix: s.prefix, ClientID: id, Place: s.heartbeat * 5 / 2, WithoutJava: s.withoutJava,
 		ReplicaAck: s.replicas > 0, Log: s.log,
 	})
-	return &Client{
+	c = &Client{
 		link:  l,
 		store: redis,
 		locks: engine.New(engine.Config{
@@ -72,7 +74,8 @@ func New(conn rueidis.ClientOption, opts ...Option) (*Client, error) {
 			Lease: s.lease, Heartbeat: s.heartbeat, Outage: s.outage, LocalReentry: s.localReentry, Log: s.log, Observer: s.observer,
 		}),
 		sequences: sequence.NewPool(sequence.Config{Link: l, Prefix: s.prefix, Log: s.log, Observer: s.observer}),
-	}, nil
+	}
+	return c, nil
 }
 
 // Ping checks that Redis answers. Like any call, it keeps trying for the outage timeout.

@@ -30,6 +30,7 @@ type settings struct {
 	prefix       string
 	label        string
 	log          *zap.Logger
+	outageLog    *zap.Logger
 	replicas     int
 	replicaWait  time.Duration
 	observer     event.Observer
@@ -44,8 +45,8 @@ func newSettings(opts []Option) (*settings, error) {
 		outage:    10 * time.Second,
 		heartbeat: engine.Heartbeat,
 		label:     fmt.Sprintf("%.200s:%d", host, os.Getpid()),
-		log:       defaultLogger(),
 	}
+	s.log, s.outageLog = defaultLoggers()
 	for _, opt := range opts {
 		if opt == nil {
 			return nil, errs.Invalid("an option is nil")
@@ -62,11 +63,11 @@ func (s *settings) silence() time.Duration {
 	return min(max(min(s.lease/4, s.outage/3), time.Second), 10*time.Second)
 }
 
-// defaultLogger repeats a message at most once every ten seconds.
-func defaultLogger() *zap.Logger {
+// defaultLoggers repeat a message at most once every ten seconds, except that no outage may lose its start or end.
+func defaultLoggers() (sampled, forOutages *zap.Logger) {
 	encoder := zapcore.NewConsoleEncoder(zap.NewDevelopmentEncoderConfig())
 	core := zapcore.NewCore(encoder, zapcore.Lock(os.Stderr), zap.WarnLevel)
-	return zap.New(zapcore.NewSamplerWithOptions(core, 10*time.Second, 1, 0))
+	return zap.New(zapcore.NewSamplerWithOptions(core, 10*time.Second, 1, 0)), zap.New(core)
 }
 
 // WithLease sets how long a lock outlives a holder that dies: 30 seconds by default, and 10 ms at least.
@@ -116,6 +117,7 @@ func WithLogger(log *zap.Logger) Option {
 		if s.log = log; log == nil {
 			s.log = zap.NewNop()
 		}
+		s.outageLog = s.log
 		return nil
 	}
 }

@@ -91,6 +91,9 @@ func New(config Config) *Engine {
 // elapsed is the monotonic clock, as a number that can be stored atomically.
 func (e *Engine) elapsed() int64 { return int64(time.Since(e.epoch)) }
 
+// Aside runs users' code on a goroutine that Wait gives a last moment.
+func (e *Engine) Aside(report func()) { e.reports.start(report) }
+
 func (e *Engine) warn(message string, fields ...zap.Field) {
 	e.reports.start(func() { e.config.Log.Warn(message, fields...) })
 }

@@ -39,7 +39,7 @@ func (e *Engine) renew(ctx context.Context, batch []watchdog.Renewal[*grant]) {
 }
 
 func (e *Engine) reportRenewals(batch []watchdog.Renewal[*grant], outcome store.Renewed) {
-	if outcome.Err != nil {
+	if outcome.Err != nil && !outcome.MetOutage() {
 		e.warn("leash could not renew locks, and tries again while their leases last",
 			zap.String("first", batch[outcome.Which[0]].Value.name), zap.Int("locks", len(outcome.Which)), zap.Error(outcome.Err))
 	}

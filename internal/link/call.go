@@ -72,6 +72,7 @@ func (l *Link) Try(ctx context.Context, deadline time.Time, call Call) (Reply, *
 		l.onceInFlight.Add(-1)
 	}
 	if err == nil {
+		l.noteService(call.key())
 		return reply, nil
 	}
 	failure := l.classify(ctx, err)
@@ -89,6 +90,7 @@ func (l *Link) Try(ctx context.Context, deadline time.Time, call Call) (Reply, *
 	if readOnly(failure.Err) && l.session.Load().lone() {
 		l.redial()
 	}
+	l.noteFailure(call.key(), err)
 	failure.Settled = settled
 	if !answered(err) {
 		l.rechart()

@@ -128,11 +128,13 @@ func (l *Link) classify(ctx context.Context, err error) *Failure {
 	case f.CrossSlot:
 		f.Err = errs.Invalid("this server hashes keys otherwise than Redis Cluster does: "+
 			"put a hash tag in the key prefix, as in \"{app}:\", and no braces in names (%v)", err)
-	case errors.Is(err, context.DeadlineExceeded), errors.Is(err, context.Canceled):
+	case outOfTime(err):
 		// The context that ended is ours or, in a shared dial, another caller's: its error must not match.
 		f.Err, f.Passing = errs.ErrSilent, true
+	case Passing(err):
+		f.Err, f.Passing = fmt.Errorf("%w: %w", errs.ErrUnavailable, passingError{err}), true
 	default:
-		f.Err, f.Passing = fmt.Errorf("%w: %w", errs.ErrUnavailable, err), Passing(err)
+		f.Err = fmt.Errorf("%w: %w", errs.ErrUnavailable, err)
 	}
 	return f
 }

@@ -10,6 +10,7 @@ import (
 	"time"
 
 	"github.com/redis/rueidis"
+	"go.uber.org/zap"
 
 	"github.com/leash/leash/internal/errs"
 	"github.com/leash/leash/internal/keys"
@@ -27,6 +28,9 @@ type Config struct {
 	// Replicas is how many replicas must acknowledge a Replicated call, within ReplicaWait.
 	Replicas    int
 	ReplicaWait time.Duration
+	// Log, unless nil, is told when an outage starts and ends. Aside runs it on another goroutine, as it may never return.
+	Log   *zap.Logger
+	Aside func(func())
 }
 
 // Link is a connection to a server, a Sentinel group or a Cluster. It connects on first use.
@@ -44,6 +48,7 @@ type Link struct {
 
 	keyspace keyspace
 	adopting errand
+	outages  outages
 
 	ordinaryDepot, urgentDepot depot
 
@@ -118,7 +123,12 @@ func (l *Link) Connect(ctx context.Context, deadline time.Time) *Failure {
 	if l.session.Load() != nil {
 		return nil
 	}
-	return l.await(ctx, deadline, l.joinConnecting())
+	began := l.now()
+	failure := l.await(ctx, deadline, l.joinConnecting())
+	if failure != nil {
+		l.noteUnconnected(began, failure.Err)
+	}
+	return failure
 }
 
 // await waits for what must precede a call. attempt is nil after Close.

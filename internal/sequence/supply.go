@@ -11,6 +11,7 @@ import (
 
 	"github.com/leash/leash/internal/errs"
 	"github.com/leash/leash/internal/event"
+	"github.com/leash/leash/internal/link"
 )
 
 const (
@@ -158,7 +159,7 @@ func (s *supply) fetch() {
 		return
 	}
 	err = errs.Wrap("reserve", s.sequence.name, err)
-	if err != nil && len(finished) == 0 && !errors.Is(err, ErrOverflow) {
+	if err != nil && len(finished) == 0 && !errors.Is(err, ErrOverflow) && !link.IsOutage(err) {
 		pool.config.Log.Warn("fetching a block of IDs failed", zap.Error(err))
 	}
 	if pool.config.Observer != nil {

@@ -144,3 +144,6 @@ func (r *Redis) renewTogether(deadline time.Time, renewals []Renewal, which []in
 	}
 	return outcome, false
 }
+
+// MetOutage reports whether the failure is one that the link logs if it lasts.
+func (r Renewed) MetOutage() bool { return link.IsOutage(r.Err) }

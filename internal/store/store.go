@@ -65,8 +65,8 @@ func (r *Redis) Close() { r.hub.Close() }
 // Link is for a kind's steps that take no lease, such as a latch's countdown.
 func (r *Redis) Link() *link.Link { return r.link }
 
-// Silent reports whether the key's server has stopped answering, or has never answered.
-func (r *Redis) Silent(key string) bool { return r.link.Silent(key) }
+// Silent reports whether the key's server has stopped answering or serving, or has never answered.
+func (r *Redis) Silent(key string) bool { return r.link.Silent(key) || r.link.Failing(key) }
 
 // RTT returns the smallest recent round trip to the key's server, or 0.
 func (r *Redis) RTT(key string) time.Duration { return r.link.RTT(key) }

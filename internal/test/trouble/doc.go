@@ -1,0 +1,2 @@
+// Package trouble tests how a client explains outages and mistakes, and how it stops.
+package trouble
