@@ -11,6 +11,7 @@ import (
 )
 
 const (
+	causeKey   = attribute.Key("leash.cause")
 	kindKey    = attribute.Key("leash.kind")
 	nameKey    = attribute.Key("leash.name")
 	outcomeKey = attribute.Key("leash.outcome")
@@ -49,6 +50,14 @@ func outcomeOf(err error) string {
 		return outcomeTimeout
 	}
 	return outcomeError
+}
+
+// withOutcomeOf adds the outcome and, for a call that ended with its context, what kept it.
+func withOutcomeOf(e leash.Event, outcome string, subject ...attribute.KeyValue) []attribute.KeyValue {
+	if e.Cause != nil {
+		subject = append(subject, causeKey.String(outcomeOf(e.Cause)))
+	}
+	return append(subject, outcomeKey.String(outcome))
 }
 
 // nameAttribute mends a name that is not UTF-8, for which an OTLP exporter would drop the whole batch.

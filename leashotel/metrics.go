@@ -59,7 +59,7 @@ func (m *instruments) record(ctx context.Context, e leash.Event, outcome string)
 		}
 	}
 	plain := metric.WithAttributes(subject...)
-	withOutcome := metric.WithAttributes(append(subject, outcomeKey.String(outcome))...)
+	withOutcome := metric.WithAttributes(withOutcomeOf(e, outcome, subject...)...)
 
 	switch e.Op {
 	case event.Acquire:

@@ -26,7 +26,7 @@ func recordSpan(ctx context.Context, tracer trace.Tracer, e leash.Event, outcome
 		return
 	}
 	_, span := tracer.Start(ctx, name, trace.WithTimestamp(e.Start),
-		trace.WithAttributes(kindKey.String(e.Kind), nameAttribute(e.Name), outcomeKey.String(outcome)))
+		trace.WithAttributes(withOutcomeOf(e, outcome, kindKey.String(e.Kind), nameAttribute(e.Name))...))
 	// A busy lock and a caller that leaves are no faults.
 	if outcome != outcomeOK && outcome != outcomeNotAcquired && outcome != outcomeCanceled {
 		span.SetStatus(codes.Error, strings.ToValidUTF8(e.Err.Error(), "\uFFFD"))
