@@ -73,28 +73,57 @@ func ExampleClient_GetMutex_skipIfAnotherPodIsAtIt() {
 func ExampleFair_serveBuyersByArrival() {
 	client, done := connect()
 	defer done()
+	ctx := context.Background()
 
-	client.GetLock("tickets", leash.Fair(), leash.MaxWait(5*time.Second)).Do(context.Background(), func(context.Context) error {
-		fmt.Println("everyone who came earlier has been served")
-		return nil
-	})
-	// Output: everyone who came earlier has been served
+	tickets := client.GetLock("tickets", leash.Fair())
+	doors, _ := tickets.Lock(ctx)
+	var buyers sync.WaitGroup
+	for _, buyer := range []string{"Ada", "Ben", "Cy"} {
+		buyers.Go(func() { // each could be in a process of its own
+			tickets.Do(ctx, func(context.Context) error {
+				fmt.Println(buyer, "is served")
+				return nil
+			})
+		})
+		time.Sleep(200 * time.Millisecond) // the next arrives later
+	}
+	doors.Unlock()
+	buyers.Wait()
+	// Output:
+	// Ada is served
+	// Ben is served
+	// Cy is served
 }
 
 func ExampleFenced_rejectALateWrite() {
 	client, done := connect()
 	defer done()
+	ctx := context.Background()
 
-	var tokens []int64
-	for range 2 {
-		client.GetLock("account:7", leash.Fenced()).Do(context.Background(), func(ctx context.Context) error {
-			token, _ := leash.Token(ctx, "account:7")
-			tokens = append(tokens, token) // UPDATE accounts SET fence = $token, ... WHERE id = 7 AND fence <= $token
-			return nil
-		})
+	var fence int64
+	write := func(writer string, token int64) { // UPDATE accounts SET fence = $token, ... WHERE id = 7 AND fence <= $token
+		if token < fence {
+			fmt.Println(writer, "is rejected")
+			return
+		}
+		fence = token
+		fmt.Println(writer, "writes")
 	}
-	fmt.Println(tokens[0] < tokens[1])
-	// Output: true
+
+	account := client.GetLock("account:7", leash.Fenced())
+	first, _ := account.Lock(ctx)
+	defer first.Unlock()
+	oldToken, _ := leash.Token(first.Context(), "account:7")
+	account.ForceUnlock(ctx) // stands for a pause that outlasts the lease
+
+	second, _ := account.Lock(ctx)
+	defer second.Unlock()
+	newToken, _ := leash.Token(second.Context(), "account:7")
+	write("the new holder", newToken)
+	write("the old holder", oldToken)
+	// Output:
+	// the new holder writes
+	// the old holder is rejected
 }
 
 func ExampleClient_GetReadWriteLock_readPricesTogether() {
