@@ -304,7 +304,7 @@ func statusAndForceUnlock(f *fixture) {
 	equal(f, status.Locked && status.TTL > 50*time.Minute && status.TTL <= time.Hour, true)
 	equal(f, len(status.Holders), 1)
 	asked := status.Holders[0].Asked
-	equal(f, status.Holders[0], leash.Holder{Owner: status.Holders[0].Owner, Label: label, Count: 1, Asked: asked})
+	equal(f, status.Holders[0], leash.Holder{Owner: status.Holders[0].Owner, Label: label, Count: max(f.kind.permits, 1), Asked: asked})
 	equal(f, asked.After(start.Add(-time.Millisecond)) && asked.Before(time.Now()), true)
 
 	waiting := begin(f.ctx, f.kindAlone().get(f.client(leash.WithoutRechecks()), f.name))

@@ -262,3 +262,38 @@ func ExampleClient_GetOnce() {
 	}
 	// Output: pod 0 runs the job
 }
+
+func ExamplePermits() {
+	client, done := connect()
+	defer done()
+
+	large, err := client.GetSemaphore("gpus", 4, leash.Permits(3)).Lock(context.Background())
+	if err != nil {
+		log.Fatal(err)
+	}
+	defer large.Unlock()
+	_, err = client.GetSemaphore("gpus", 4, leash.Permits(2)).TryLock(context.Background())
+	fmt.Println(errors.Is(err, leash.ErrNotAcquired))
+	// Output: true
+}
+
+func ExampleHold_downgrade() {
+	client, done := connect()
+	defer done()
+
+	prices := client.GetReadWriteLock("prices")
+	write, err := prices.WriteLock().Lock(context.Background())
+	if err != nil {
+		log.Fatal(err)
+	}
+	read, err := write.Downgrade()
+	if err != nil {
+		log.Fatal(err)
+	}
+	defer read.Unlock()
+	prices.ReadLock().Do(context.Background(), func(context.Context) error {
+		fmt.Println("another reader got in")
+		return nil
+	})
+	// Output: another reader got in
+}

@@ -4,8 +4,11 @@ import (
 	"context"
 	"math"
 	"testing"
+	"time"
 
 	"github.com/leash/leash"
+	"github.com/leash/leash/internal/keys"
+	"github.com/leash/leash/internal/test/redistest"
 )
 
 func TestLatch(t *testing.T) {
@@ -79,4 +82,49 @@ func latchCountsExactly(f *fixture) {
 	f.is(latch.CountDown(f.ctx), leash.ErrInvalid)
 	f.is(latch.Wait(f.ctx), leash.ErrInvalid)
 	equal(f, f.redis().Text("GET", f.name), "text")
+}
+
+func TestDistantWaitersSeeReusedLatchOpen(t *testing.T) {
+	behindProxy(t, func(direct, f *fixture, proxy *redistest.Proxy) {
+		client := direct.client()
+		latch := client.GetCountDownLatch(f.name)
+		f.setLatch(client, 1)
+		distant := f.client().GetCountDownLatch(f.name)
+		proxy.SetDelay(50 * time.Millisecond)
+		for range 2 {
+			f.redis().Do("DEL", keys.Opening(f.name))
+			result := make(chan error, 1)
+			go func() { result <- distant.Wait(f.ctx) }()
+			f.awaitLatchWaiter()
+			notYet(f, result)
+			f.ok(latch.CountDown(f.ctx))
+			equal(f, f.setLatch(client, 1), true)
+			f.ok(receive(f, result))
+		}
+		ctx, cancel := context.WithTimeout(f.ctx, 5*aWhile)
+		defer cancel()
+		f.is(distant.Wait(ctx), context.DeadlineExceeded) // it came after that opening
+	})
+}
+
+func (f *fixture) awaitLatchWaiter() {
+	f.Helper()
+	redistest.Eventually(f, "a waiter has looked", func() bool { return f.redis().Int("EXISTS", keys.Opening(f.name)) == 1 })
+}
+
+func TestLatchInAnotherDatabaseOpensNothing(t *testing.T) {
+	t.Parallel()
+	f := newFixture(t, startStandalone(t))
+	other := *f
+	other.url += "/1"
+	here, there := f.client(), other.client()
+	f.setLatch(here, 1)
+	equal(f, f.setLatch(there, 1), true)
+	waiting, elsewhere := f.waitOnLatch(here), f.waitOnLatch(there)
+	f.awaitLatchWaiter()
+	f.ok(there.GetCountDownLatch(f.name).CountDown(f.ctx))
+	f.ok(receive(f, elsewhere))
+	notYet(f, waiting)
+	f.ok(here.GetCountDownLatch(f.name).CountDown(f.ctx))
+	f.ok(receive(f, waiting))
 }

@@ -249,6 +249,7 @@ type kind struct {
 	get       func(c *leash.Client, name string, opts ...leash.LockOption) leash.Locker
 	admin     func(c *leash.Client, name string) admin
 	reentrant bool
+	permits   int // of one hold, if it is a semaphore
 }
 
 type admin interface {
@@ -293,10 +294,18 @@ var kinds = map[string]kind{
 		admin:     lockKind.admin,
 		reentrant: true,
 	},
-	"semaphore": {
+	"semaphore": semaphoreKind(1),
+	"weighted":  semaphoreKind(2, leash.Permits(2)),
+	"resizable": semaphoreKind(1, leash.Resizable()),
+}
+
+// semaphoreKind needs options by which a hold takes the whole total.
+func semaphoreKind(total int, own ...leash.LockOption) kind {
+	return kind{
 		get: func(c *leash.Client, name string, opts ...leash.LockOption) leash.Locker {
-			return c.GetSemaphore(name, 1, opts...)
+			return c.GetSemaphore(name, total, append(opts, own...)...)
 		},
-		admin: func(c *leash.Client, name string) admin { return c.GetSemaphore(name, 1) },
-	},
+		admin:   func(c *leash.Client, name string) admin { return c.GetSemaphore(name, total) },
+		permits: total,
+	}
 }

@@ -32,6 +32,7 @@ var scenarios = []struct {
 	{"renewal", renewal},
 	{"export", export},
 	{"latch", latch},
+	{"newer holds", newerHolds},
 	{"sequences", sequences},
 }
 

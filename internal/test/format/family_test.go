@@ -1,0 +1,65 @@
+package format
+
+import (
+	"context"
+	"math"
+	"testing"
+	"time"
+
+	"github.com/leash/leash"
+	"github.com/leash/leash/internal/test/redistest"
+)
+
+func TestWeightedResizableHold(t *testing.T) {
+	onEachServer(t, func(s *scene) {
+		since := s.micros()
+		hold := s.must(s.client.GetSemaphore("stock", 5, leash.Permits(3), leash.Resizable()).Lock(s.ctx))
+		members := s.redis.Strings("ZRANGE", key, "0", "-1")
+		owner := s.ownerIn(members, "")
+		s.wantBetween("the number of members", int64(len(members)), 4, 4)
+		s.wantBetween("the total", s.score(key, "leash:permits"), -5, -5)
+		for _, member := range []string{owner, owner + ".2", owner + ".3"} {
+			s.wantDeadline(key, member, since, lease)
+			reply := s.redis.Do("ZSCORE", key, member)
+			if score, _ := reply.AsFloat64(); math.Mod(score, 1) != 0.5 {
+				s.Fatalf("the score of %s is %f, want a fraction of 0.5", member, score)
+			}
+		}
+		s.check(hold.Unlock())
+		s.wantKeys()
+	})
+}
+
+func TestDowngradedWriter(t *testing.T) {
+	onEachServer(t, func(s *scene) {
+		write, wantMessages := s.must(s.client.GetReadWriteLock("stock").WriteLock().Lock(s.ctx)), s.overhear()
+		writer := s.holder(":write")
+		s.must(write.Downgrade())
+		reader := writer[:len(writer)-len(":write")]
+		s.wantHash(map[string]string{"mode": "read", reader: "1"})
+		s.wantKeys(key, leases, "{app:stock}:"+reader+":rwlock_timeout:1")
+		s.wantTTL(key, readLease)
+		wantMessages("redisson_rwlock:{app:stock} 1")
+	})
+}
+
+func TestLatchRecordsItsOpening(t *testing.T) {
+	onEachServer(t, func(s *scene) {
+		latch, result := s.client.GetCountDownLatch("stock"), make(chan error, 1)
+		s.redis.Do("SET", key, "1")
+		ctx, cancel := context.WithCancel(s.ctx)
+		defer cancel()
+		go func() { result <- latch.Wait(ctx) }()
+		var opening []string
+		redistest.Eventually(s, "the waiter has looked", func() bool {
+			opening = s.redis.Strings("KEYS", key+":leash:opened:????")
+			return len(opening) == 1
+		})
+		s.wantText(opening[0], "0")
+		since := s.micros()
+		s.check(latch.CountDown(s.ctx))
+		s.check(<-result)
+		s.wantBetween("the opening", s.number(s.redis.Text("GET", opening[0])), since, s.micros())
+		s.wantBetween("its TTL", s.redis.Int("PTTL", opening[0]), 1, (3 * time.Second).Milliseconds())
+	})
+}
