@@ -59,10 +59,10 @@ func (r room) step(m move) (bool, room) {
 	rivals := 0
 	for _, c := range r.inside {
 		if c.family != m.family && (!c.shared || !m.shared) {
-			rivals++
+			rivals += 1 + c.extra
 		}
 	}
-	allowed := rivals < m.permits && (m.token == 0 || m.token > r.token)
+	allowed := rivals+m.extra < m.permits && (m.token == 0 || m.token > r.token)
 	return allowed, room{append(slices.Clip(r.inside), m.claim), max(r.token, m.token)}
 }
 

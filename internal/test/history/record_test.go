@@ -25,6 +25,7 @@ type claim struct {
 	family   int64 // the same for a hold and for all that re-entered it
 	shared   bool
 	permits  int
+	extra    int   // the permits that it takes beyond one
 	long     bool  // its lease is longLease
 	token    int64 // 0 unless it is a new, fenced owner
 	live     span  // its context was certainly live throughout

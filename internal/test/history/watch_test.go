@@ -27,7 +27,7 @@ type watched struct {
 // watch begins the record of a call that is about to be made.
 func (r *round) watch(want request, client string, parent *watched) *watched {
 	h := &watched{round: r, want: want, client: client, id: r.families.Add(1), parent: parent, called: r.record.now()}
-	h.claim = claim{who: want.kind + " of " + client, family: h.id, shared: want.shared, permits: max(want.permits, 1)}
+	h.claim = claim{who: want.kind + " of " + client, family: h.id, shared: want.shared, permits: max(want.permits, 1), extra: want.extra}
 	if parent != nil {
 		h.claim.family = parent.claim.family
 	}
@@ -75,9 +75,14 @@ func (h *watched) release() {
 	if errors.Is(err, leash.ErrLost) && r.now() < h.called+h.want.sure {
 		add(r, &r.losses, loss{wait{h.client, h.want, span{h.called, h.called}, true}, r.now(), err})
 	}
+	h.noteClaims()
+}
+
+func (h *watched) noteClaims() {
 	if !h.seen {
 		return
 	}
+	r := h.round.record
 	for i, name := range h.want.names {
 		c := h.claim
 		c.resource = name

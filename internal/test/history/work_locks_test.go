@@ -30,7 +30,7 @@ var jobs = []func(*worker, context.Context){
 	(*worker).useLock, (*worker).useLock, (*worker).useLock,
 	(*worker).useMutex, (*worker).useMutex,
 	(*worker).useReadWrite, (*worker).useReadWrite,
-	(*worker).useSemaphore, (*worker).useSemaphore,
+	(*worker).useSemaphore, (*worker).useSemaphore, (*worker).useWeights,
 	(*worker).useWholeLease, (*worker).drawIDs,
 }
 
@@ -47,6 +47,7 @@ type request struct {
 	names   []string
 	shared  bool
 	permits int // 0 means 1
+	extra   int // the permits that it takes beyond one
 	fenced  bool
 	fixed   bool
 	tries   bool
@@ -241,7 +242,9 @@ func (w *worker) useReadWrite(ctx context.Context) {
 			inner := request{kind: "nested read lock", names: want.names, shared: true, way: "nested"}
 			w.take(h.Context(), lock.ReadLock(), inner, h, w.stay)
 		}
-		w.stay(h)
+		if w.stay(h); !want.shared && w.dice.oneIn(2) {
+			w.downgrade(h)
+		}
 	})
 }
 
