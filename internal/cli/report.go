@@ -23,6 +23,9 @@ type lockJSON struct {
 	Locked    bool         `json:"locked"`
 	Foreign   bool         `json:"foreign,omitempty"`
 	Permits   int          `json:"permits,omitempty"`
+	Kept      bool         `json:"kept,omitempty"`
+	Leader    string       `json:"leader,omitempty"`
+	Term      int64        `json:"term,omitempty"`
 	TTL       int64        `json:"ttl_ms"`
 	Holders   []holderJSON `json:"holders"`
 	Waiters   []ownerJSON  `json:"waiters"`
@@ -41,6 +44,7 @@ type holderJSON struct {
 func toJSON(lock survey.Lock) lockJSON {
 	out := lockJSON{
 		Name: lock.Name, Kind: lock.Layout, Locked: lock.Locked(), Foreign: lock.Foreign, Permits: lock.Permits,
+		Kept: lock.Kept(), Leader: lock.Leader, Term: lock.Term,
 		TTL: lock.TTL.Milliseconds(), Holders: []holderJSON{}, Waiters: []ownerJSON{},
 	}
 	if !utf8.ValidString(lock.Name) {
@@ -76,6 +80,8 @@ func printLocks(locks ...survey.Lock) error {
 
 func kindOf(lock survey.Lock) string {
 	switch {
+	case lock.Kept():
+		return "once (result kept)"
 	case len(lock.Holders) == 0:
 		return "free"
 	case lock.Foreign:
@@ -88,7 +94,7 @@ func kindOf(lock survey.Lock) string {
 
 func timeLeft(lock survey.Lock) string {
 	switch {
-	case len(lock.Holders) == 0:
+	case len(lock.Holders) == 0 && !lock.Kept():
 		return "-"
 	case lock.TTL == 0:
 		return "no expiry"
@@ -102,6 +108,8 @@ func holderName(lock survey.Lock, h store.Holder) string {
 	switch {
 	case lock.Foreign:
 		return hiddenValue
+	case lock.Layout == store.LayoutElection:
+		return fmt.Sprintf("%s (id %s, term %d)", ownerName(h.Owner), printable(lock.Leader), lock.Term)
 	case lock.Layout != store.LayoutReadWrite:
 		return ownerName(h.Owner)
 	case strings.HasSuffix(h.Owner, ":write"):

@@ -27,6 +27,8 @@ type runner struct {
 	limited bool // --wait was given
 	lease   duration
 	fenced  bool
+	keep    duration
+	once    bool // --once was given
 
 	client  *leash.Client
 	failing atomic.Bool    // the last renewal failed
@@ -44,10 +46,10 @@ A leash run of the same name inside the command re-enters the lock.
 
 The exit status is the command's, or 75 if the lock was not acquired, 76 if it was lost,
 and 69 if Redis is unavailable.`,
-		Example: "  leash run backup --wait 0 -- ./backup.sh",
+		Example: "  leash run backup --wait 0 -- ./backup.sh\n  leash run report --once 2h -- ./report.sh",
 		Args:    nameAndCommand,
 		RunE: func(cmd *cobra.Command, args []string) error {
-			r.name, r.limited = args[0], cmd.Flags().Changed("wait")
+			r.name, r.limited, r.once = args[0], cmd.Flags().Changed("wait"), cmd.Flags().Changed("once")
 			return r.run(cmd.Context(), args[1:])
 		},
 	}
@@ -59,6 +61,7 @@ and 69 if Redis is unavailable.`,
 	})
 	cmd.Flags().VarP(&r.wait, "wait", "w", "give up after this long; 0 does not wait (default: no limit)")
 	cmd.Flags().Var(&r.lease, "lease", "how long the lock outlives a leash that dies; it is renewed while the command runs")
+	cmd.Flags().Var(&r.keep, "once", "skip the command if it has succeeded under this name, and remember a success for this long")
 	cmd.Flags().BoolVar(&r.fenced, "fenced", false, "give the command a fencing token in $"+tokenVariable)
 	return cmd
 }
@@ -99,22 +102,31 @@ func (r *runner) run(ctx context.Context, command []string) error {
 	defer signal.Stop(signals)
 	ctx, stop := interruptible(ctx)
 	defer stop()
+	spec := job.Spec{
+		Path: path, Args: command, Signals: signals, Grace: r.grace(), Renewed: r.renewed,
+		Suspending: func() { note("%q is not renewed while suspended, and is lost within %v", r.name, lease) },
+	}
+	if r.once {
+		return r.runOnce(ctx, spec)
+	}
+	return r.runLocked(ctx, spec)
+}
+
+func (r *runner) runLocked(ctx context.Context, spec job.Spec) error {
 	hold, err := r.acquire(ctx)
 	if err != nil {
 		return orInterruption(ctx, err)
 	}
-	env, err := r.environment(hold.Context())
+	spec.Deadline = r.deadline(time.Now())
+	exported, err := leash.Export(hold.Context(), r.name)
 	if err = orInterruption(ctx, err); err != nil {
 		_ = hold.Unlock() // or else it expires
 		return lostOr(err)
 	}
-	ending, err := job.Run(job.Spec{
-		Path: path, Args: command, Env: env, Signals: signals,
-		Lost: hold.Lost(), Grace: r.grace(), Deadline: r.deadline(time.Now()), Renewed: r.renewed,
-		// Export looks at the clock, while Lost may not have closed yet just after a suspension.
-		Held:       func() bool { _, err := leash.Export(hold.Context(), r.name); return err == nil },
-		Suspending: func() { note("%q is not renewed while suspended, and is lost within %v", r.name, lease) },
-	})
+	spec.Env, spec.Lost = r.environment(hold.Context(), r.tag()+exported), hold.Lost()
+	// Holding looks at the clock, while Lost may not have closed yet just after a suspension.
+	spec.Held = func() bool { return leash.Holding(hold.Context(), r.name) }
+	ending, err := job.Run(spec)
 	unlockErr := hold.Unlock()
 	if err != nil {
 		return cannotRun(err)

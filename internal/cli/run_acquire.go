@@ -25,16 +25,23 @@ func (r *runner) acquire(ctx context.Context) (*leash.Hold, error) {
 	return r.lock(ctx)
 }
 
-// lock tries once before it waits, so that it can say for whom.
-func (r *runner) lock(ctx context.Context) (*leash.Hold, error) {
+func (r *runner) lock(ctx context.Context) (hold *leash.Hold, err error) {
+	err = r.compete(ctx, func(options ...leash.LockOption) (err error) {
+		hold, err = r.client.GetLock(r.name, options...).Lock(ctx)
+		return err
+	})
+	return hold, err
+}
+
+// compete tries once before it waits, so that it can say for whom.
+func (r *runner) compete(ctx context.Context, enter func(...leash.LockOption) error) error {
 	var options []leash.LockOption
 	if r.fenced {
 		options = append(options, leash.Fenced())
 	}
 	start := time.Now()
-	hold, err := r.client.GetLock(r.name, options...).TryLock(ctx)
-	if !errors.Is(err, leash.ErrNotAcquired) {
-		return hold, err
+	if err := enter(append(options, leash.MaxWait(0))...); !errors.Is(err, leash.ErrNotAcquired) {
+		return err
 	}
 	// A wait too short for one more round trip would pass for an outage.
 	if wait := time.Duration(r.wait); !r.limited || wait > time.Since(start) {
@@ -42,24 +49,30 @@ func (r *runner) lock(ctx context.Context) (*leash.Hold, error) {
 			options = append(options, leash.MaxWait(wait))
 		}
 		note("waiting for %q, %s", r.name, r.obstacle(ctx))
-		if hold, err = r.client.GetLock(r.name, options...).Lock(ctx); !errors.Is(err, leash.ErrNotAcquired) {
-			return hold, err
+		if err := enter(options...); !errors.Is(err, leash.ErrNotAcquired) {
+			return err
 		}
 	}
-	return nil, statusError{fmt.Errorf("did not get %q, %s", r.name, r.obstacle(ctx)), exitNotAcquired}
+	return statusError{fmt.Errorf("did not get %q, %s", r.name, r.obstacle(ctx)), exitNotAcquired}
 }
 
 // obstacle says who is in the way. That is a courtesy, so it gets little time and never fails.
 func (r *runner) obstacle(ctx context.Context) string {
+	const unknown = "which another process holds or is next in line for"
 	ctx, cancel := context.WithTimeout(ctx, time.Second)
 	defer cancel()
-	status, err := r.client.GetLock(r.name).Status(ctx)
-	if err != nil || len(status.Holders) == 0 {
-		return leash.ErrNotAcquired.Error()
+	view, err := r.server.survey()
+	if err != nil {
+		return unknown
+	}
+	defer view.Close()
+	lock, err := view.Describe(ctx, r.name)
+	if err != nil || len(lock.Holders) == 0 {
+		return unknown
 	}
 	var names []string
-	for _, h := range status.Holders {
-		names = append(names, ownerName(h.Owner))
+	for _, h := range lock.Holders {
+		names = append(names, holderName(lock, h))
 	}
 	return "held by " + strings.Join(names, " and ")
 }

@@ -36,14 +36,10 @@ func (r *runner) inherited() []string {
 }
 
 // environment lets a leash inside the command find this server and re-enter this lock.
-func (r *runner) environment(held context.Context) ([]string, error) {
-	exported, err := leash.Export(held, r.name)
-	if err != nil {
-		return nil, err
-	}
+func (r *runner) environment(held context.Context, holdsEntry string) []string {
 	// An empty value unsets: an outer lock's token must not pass for this one's.
 	variables := map[string]string{
-		holdsVariable:  strings.TrimSpace(r.tag() + exported + " " + os.Getenv(holdsVariable)),
+		holdsVariable:  strings.TrimSpace(holdsEntry + " " + os.Getenv(holdsVariable)),
 		urlVariable:    r.server.url,
 		prefixVariable: r.server.prefix,
 		tokenVariable:  "",
@@ -58,5 +54,5 @@ func (r *runner) environment(held context.Context) ([]string, error) {
 			env = append(env, name+"="+value)
 		}
 	}
-	return env, nil
+	return env
 }

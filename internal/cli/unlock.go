@@ -43,6 +43,10 @@ func (u *unlocker) unlock(ctx context.Context, name string) error {
 	if err != nil {
 		return err
 	}
+	if lock.Kept() {
+		fmt.Printf("%q is not held. Its result stays for %s.\n", name, timeLeft(lock))
+		return nil
+	}
 	if len(lock.Holders) == 0 {
 		fmt.Printf("%q is not held.\n", name)
 		return nil

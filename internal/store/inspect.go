@@ -35,6 +35,8 @@ type State struct {
 	TTL     time.Duration // 0 if the key is absent or never expires
 	Permits int           // of a semaphore
 	Holders []Holder      // by owner
+	Leader  string        // the id of an election's holder
+	Term    int64         // of an election
 }
 
 // Holder has the fields of mutex.Holder.
@@ -44,6 +46,9 @@ type Holder = struct {
 	Count int
 	Asked time.Time
 }
+
+// Kept reports whether a once has its result.
+func (s State) Kept() bool { return s.Layout == LayoutOnce && len(s.Holders) == 0 }
 
 // Locked reports whether a newcomer would find no room.
 func (s State) Locked() bool {
@@ -92,7 +97,13 @@ func Inspect(ctx context.Context, l *link.Link, key string) (State, error) {
 	permits, _ := parts[2].AsInt64()
 	s := State{Layout: layout, Permits: int(permits)}
 	s.TTL = time.Duration(min(max(ttl, 0), math.MaxInt64/int64(time.Millisecond))) * time.Millisecond
-	for pair := range slices.Chunk(parts[3:], 2) {
+	parts = parts[3:]
+	if layout == LayoutElection && len(parts) >= 2 {
+		s.Term, _ = parts[0].AsInt64()
+		s.Leader, _ = parts[1].ToString()
+		parts = parts[2:]
+	}
+	for pair := range slices.Chunk(parts, 2) {
 		owner, _ := pair[0].ToString()
 		count, _ := pair[1].AsInt64()
 		s.Holders = append(s.Holders, Holder{Owner: owner, Label: keys.Label(owner), Count: int(count), Asked: keys.Asked(owner)})
@@ -109,6 +120,8 @@ func Force(ctx context.Context, l *link.Link, prefix, key string, expected State
 		channel = keys.LockChannel(key)
 	case LayoutReadWrite:
 		channel = keys.ReadWriteChannel(key)
+	case LayoutElection:
+		channel = keys.LeaderChannel(key)
 	}
 	return force(ctx, l, prefix, key, channel, expected)
 }

@@ -1,7 +1,7 @@
 -- Deletes a lock of any layout, whoever holds it, and wakes whoever is next.
 -- KEYS: lock, [queue]
--- ARGV: expected layout, prefix of the wake channels, Java's channel or "", the slot's hash tag or "", [the only owners to evict...]
--- Reply: 1 if deleted; 0 if it was free or has other owners; -1 if the key has another layout
+-- ARGV: expected layout, prefix of the wake channels, Java's or the watchers' channel or "", the slot's hash tag or "", [the only owners to evict...]
+-- Reply: 1 if deleted; 0 if it was free, keeps a result or has other owners; -1 if the key has another layout
 -- NOT safe to run twice: it would evict the next owner.
 --include describe
 --include wake
@@ -9,6 +9,7 @@
 local layout, _, permits, holders = describe(KEYS[1])
 if layout == 'none' then return 0 end
 if layout ~= ARGV[1] then return -1 end
+if layout == 'once' and #holders == 0 then return 0 end
 
 if ARGV[5] then
   local expected = {}
@@ -23,7 +24,7 @@ if layout == 'read-write lock' then
   announce(ARGV[3], ARGV[4], '1')
   wakeFirst(ARGV[2], ARGV[4], KEYS[2], -1)
 else
-  if layout == 'lock' then announce(ARGV[3], ARGV[4], '0') end
+  if layout == 'lock' or layout == 'election' then announce(ARGV[3], ARGV[4], '0') end
   wakeFirst(ARGV[2], ARGV[4], KEYS[2], math.max(permits, 1))
 end
 return #holders > 0 and 1 or 0

@@ -1,5 +1,20 @@
 --include owners
 --include clock
+local jobFields = {kind = true, id = true, term = true, by = true, size = true, result = true}
+
+-- Returns a job's sort and its owner, or nil. It reads only the names of the other fields, since one holds a result.
+local function describeJob(key)
+  local sort, holders = redis.call('hget', key, 'kind'), {}
+  if sort ~= 'once' and sort ~= 'election' or redis.call('hlen', key) > 4 then return end
+  for _, field in ipairs(redis.call('hkeys', key)) do
+    if not jobFields[field] then
+      if holders[1] or not madeByLeash(field) then return end
+      holders = {field, 1}
+    end
+  end
+  if holders[1] or sort == 'once' and redis.call('hexists', key, 'size') == 1 then return sort, holders end
+end
+
 -- Returns the layout of a key, its TTL, its permits, and its holders as owner, count, owner, count...
 local function describe(key)
   local form, ttl, holders = redis.call('type', key).ok, redis.call('pttl', key), {}
@@ -21,6 +36,11 @@ local function describe(key)
       end
       return 'semaphore', ttl, permits, holders
     end
+  end
+
+  if form == 'hash' and ttl >= 0 then
+    local sort, owner = describeJob(key)
+    if sort then return sort, ttl, 0, owner end
   end
 
   local fields = form == 'hash' and redis.call('hgetall', key)

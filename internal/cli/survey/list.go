@@ -90,7 +90,7 @@ func sift(ctx context.Context, master Master, page []string, listing *Listing) (
 		case form == "string":
 			probes = append(probes, []string{"GETRANGE", key, "0", "36"})
 		case form == "hash":
-			probes = append(probes, []string{"HRANDFIELD", key, "2"}) // one may be a read-write lock's "mode"
+			probes = append(probes, []string{"HRANDFIELD", key, "4"}) // three of an election's are no owner
 		case form == "zset":
 			probes = append(probes, []string{"ZSCORE", key, "leash:permits"})
 		}
