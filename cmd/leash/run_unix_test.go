@@ -189,3 +189,18 @@ func TestCommandOutlastsItsFirstLease(t *testing.T) {
 	t.Parallel()
 	anySite(t).script("job --lease 3s", `"$LEASH" run job --lease 3s -- sleep 4`).exits(0)
 }
+
+func TestLockIsHeldUntilTheSignalledGroupIsGone(t *testing.T) {
+	t.Parallel()
+	s := anySite(t)
+	const worker = `trap "echo stopping" TERM; trap "echo usr1" USR1; echo ready; until read line; do :; done`
+	const script = `trap "echo shell gone; exit 5" TERM; exec 3<&0; sh -c '` + worker + `' <&3 & wait`
+	p := s.script("job", script).await("ready").signal(syscall.SIGTERM).await("stopping").await("shell gone")
+	s.script("job --wait 0.3", "true").exits(75)
+	p.signal(syscall.SIGUSR1).await("usr1").say("").exits(5)
+	s.mustBeFree("job")
+
+	p = s.script("job --lease 3s", script).await("ready").signal(syscall.SIGTERM).await("shell gone")
+	s.Do("DEL", "job")
+	p.exits(76)
+}

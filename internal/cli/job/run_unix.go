@@ -21,6 +21,7 @@ type group struct {
 	guard    *guard
 
 	suspendAsked bool // leash has passed on a SIGTSTP
+	askedToEnd   bool // leash has passed on a signal that asks for that
 	interrupted  bool // leash has passed on a SIGINT
 }
 
@@ -36,6 +37,7 @@ func Run(spec Spec) (Ending, error) {
 
 	// SIGPIPE is caught so that a message to a closed stderr cannot kill leash.
 	catch(g.Signals, unix.SIGUSR1, unix.SIGUSR2, unix.SIGALRM, unix.SIGWINCH, unix.SIGTSTP, unix.SIGCONT, unix.SIGPIPE)
+	adoptOrphans()
 	process, err := os.StartProcess(g.Path, g.Args, &os.ProcAttr{
 		Env: g.Env, Files: []*os.File{os.Stdin, os.Stdout, os.Stderr}, Sys: g.terminal.lendAtStart(),
 	})
@@ -57,12 +59,15 @@ func (g *group) reap() {
 	defer close(g.changes)
 	for {
 		var status unix.WaitStatus
-		_, err := unix.Wait4(g.pid, &status, unix.WUNTRACED, nil)
+		pid, err := unix.Wait4(g.children(), &status, unix.WUNTRACED, nil)
 		if errors.Is(err, unix.EINTR) {
 			continue
 		}
 		if err != nil {
 			return
+		}
+		if pid != g.pid {
+			continue // an orphan
 		}
 		g.changes <- status
 		if !stopped(status) {
@@ -75,9 +80,11 @@ func (g *group) reap() {
 func stopped(status unix.WaitStatus) bool { return !status.Exited() && !status.Signaled() }
 
 func (g *group) supervise() Ending {
-	ending := Ending{Status: 1} // should Wait4 fail
-	for {
+	var last *unix.WaitStatus
+	var poll <-chan time.Time // no event tells that a group is empty
+	for changes := g.changes; changes != nil || g.lingers(); {
 		select {
+		case <-poll:
 		case <-g.Lost:
 			g.evict()
 			return Ending{Evicted: true}
@@ -87,16 +94,32 @@ func (g *group) supervise() Ending {
 				g.guard.watch(g.pid, deadline)
 			}
 		case received := <-g.Signals:
-			g.relay(received.(syscall.Signal))
-		case status, running := <-g.changes:
+			// Without its leader, nothing would tell leash that the group has stopped.
+			if changes != nil || received != unix.SIGTSTP {
+				g.relay(received.(syscall.Signal))
+			}
+		case status, running := <-changes:
 			switch {
 			case !running:
-				return ending
+				changes, poll = nil, time.Tick(10*time.Millisecond)
 			case stopped(status):
 				g.followStop(status.StopSignal())
 			default:
-				ending = g.finish(status)
+				last = &status
 			}
+		}
+	}
+	if last == nil {
+		return Ending{Status: 1} // Wait4 failed
+	}
+	return g.finish(*last)
+}
+
+// lingers reports whether a group that was asked to end outlives its leader, as a worker does the shell that started it.
+func (g *group) lingers() bool {
+	for { // zombies count as members
+		if pid, _ := unix.Wait4(g.children(), nil, unix.WNOHANG, nil); pid <= 0 {
+			return g.askedToEnd && exists(g.pid)
 		}
 	}
 }
@@ -114,7 +137,9 @@ func (g *group) relay(s syscall.Signal) {
 	case unix.SIGTSTP:
 		g.suspendAsked = true
 	case unix.SIGINT:
-		g.interrupted = true
+		g.interrupted, g.askedToEnd = true, true
+	case unix.SIGTERM, unix.SIGHUP, unix.SIGQUIT:
+		g.askedToEnd = true
 	}
 	g.send(s)
 }
@@ -158,7 +183,8 @@ func exists(group int) bool { return !errors.Is(unix.Kill(-group, 0), unix.ESRCH
 // Imitate returns the status to exit with, unless SIGINT ended the command: then leash dies of it too,
 // because a shell leaves a loop or a script only for that.
 func (e Ending) Imitate() int {
-	if e.signal != unix.SIGINT || signal.Ignored(unix.SIGINT) {
+	// The kernel lets no init die of its own signal.
+	if e.signal != unix.SIGINT || signal.Ignored(unix.SIGINT) || os.Getpid() == 1 {
 		return e.Status
 	}
 	target := os.Getpid()
