@@ -144,6 +144,7 @@ func TestControlCharactersNeverReachTheTerminal(t *testing.T) {
 
 func TestStatus(t *testing.T) {
 	s := anySite(t)
+	s.run(0, "status", "job", "--prefix", "app:").printed(`^Key: app:job$`)
 	s.run(0, "status", "job").printed(`^job +free +- +- +- +0$`)
 	s.hold(t.Context(), s.client(leash.WithLabel("web-1")).GetLock("job"))
 	for i, label := range []string{"web-3", "web-2"} {

@@ -12,6 +12,7 @@ import (
 	"time"
 
 	"github.com/leash/leash"
+	"github.com/leash/leash/internal/keys"
 	"github.com/leash/leash/internal/test/redistest"
 )
 
@@ -203,4 +204,10 @@ func TestLockIsHeldUntilTheSignalledGroupIsGone(t *testing.T) {
 	p = s.script("job --lease 3s", script).await("ready").signal(syscall.SIGTERM).await("shell gone")
 	s.Do("DEL", "job")
 	p.exits(76)
+}
+
+func TestRunSaysWhyAFreeLockIsRefused(t *testing.T) {
+	s := anySite(t)
+	s.Do("ZADD", keys.Queue("job"), "-1", "other", "9000000000000", "!other")
+	s.script("job --wait 0", "true").exits(75).printed(`did not get "job", which another process holds or is next in line for$`)
 }

@@ -1,6 +1,7 @@
 package cli
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"strconv"
@@ -18,8 +19,8 @@ const mostIDs = 1_000_000
 type idFlags struct {
 	count, start, step, offset, stripes, block, digits, advanceTo decimal
 
-	zone                         utcOffset
-	clockFloor, mustExist, order bool
+	zone                               utcOffset
+	clockFloor, mustExist, order, peek bool
 }
 
 func idCommand(s *server) *cobra.Command {
@@ -45,9 +46,13 @@ Give the step, stripes and floor that its other clients give.`,
 	flags.BoolVar(&f.order, "order", false, "print order numbers, such as 20261225163000-00042")
 	flags.Var(&f.digits, "digits", "with --order: the digits after the dash")
 	flags.Var(&f.zone, "utc-offset", "with --order: the shift from UTC, as in +08:00")
+	flags.BoolVar(&f.peek, "peek", false, "show where the sequence stands, and take no ID")
 	asJSON := jsonFlag(cmd)
 
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {
+		if f.peek {
+			return peek(cmd, s, args[0], *asJSON)
+		}
 		ids, err := f.draw(cmd, s, args[0])
 		switch {
 		case err != nil:
@@ -59,6 +64,33 @@ Give the step, stripes and floor that its other clients give.`,
 		return err
 	}
 	return cmd
+}
+
+func peek(cmd *cobra.Command, s *server, name string, asJSON bool) error {
+	if cmd.Flags().Changed("count") || cmd.Flags().Changed("advance-to") {
+		return misuse(cmd, "--peek changes nothing, so it takes neither -n nor --advance-to")
+	}
+	view, err := s.survey()
+	if err != nil {
+		return err
+	}
+	defer view.Close()
+	counters, err := view.Peek(cmd.Context(), name)
+	switch {
+	case err != nil:
+		return err
+	case asJSON:
+		return printJSON(counters)
+	}
+	rows := [][]string{{"KEY", "RESERVED BELOW", "DEFINITION"}}
+	for _, c := range counters {
+		row := []string{printable(c.Key), c.Next, printable(cmp.Or(c.Definition, "plain"))}
+		if c.Next == "" {
+			row[1], row[2] = "-", "absent"
+		}
+		rows = append(rows, row)
+	}
+	return printTable(rows)
 }
 
 func (f *idFlags) draw(cmd *cobra.Command, s *server, name string) ([]string, error) {

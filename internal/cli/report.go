@@ -19,6 +19,7 @@ const hiddenValue = "(not leash's, value hidden)"
 type lockJSON struct {
 	Name      string       `json:"name"`
 	NameBytes []byte       `json:"name_base64,omitempty"` // JSON cannot hold a name that is not UTF-8
+	Key       string       `json:"key"`
 	Kind      string       `json:"kind"`
 	Locked    bool         `json:"locked"`
 	Foreign   bool         `json:"foreign,omitempty"`
@@ -43,7 +44,7 @@ type holderJSON struct {
 
 func toJSON(lock survey.Lock) lockJSON {
 	out := lockJSON{
-		Name: lock.Name, Kind: lock.Layout, Locked: lock.Locked(), Foreign: lock.Foreign, Permits: lock.Permits,
+		Name: lock.Name, Key: lock.Key, Kind: lock.Layout, Locked: lock.Locked(), Foreign: lock.Foreign, Permits: lock.Permits,
 		Kept: lock.Kept(), Leader: lock.Leader, Term: lock.Term,
 		TTL: lock.TTL.Milliseconds(), Holders: []holderJSON{}, Waiters: []ownerJSON{},
 	}

@@ -31,7 +31,10 @@ func statusCommand(s *server) *cobra.Command {
 }
 
 func printStatus(lock survey.Lock) error {
-	if err := printLocks(lock); err != nil || len(lock.Waiters) == 0 {
+	if err := printLocks(lock); err != nil {
+		return err
+	}
+	if _, err := fmt.Printf("\nKey: %s\n", printable(lock.Key)); err != nil || len(lock.Waiters) == 0 {
 		return err
 	}
 	rows := [][]string{{"PLACE", "WAITER"}}

@@ -36,6 +36,7 @@ func (s *Survey) Close() { s.Link.Close() }
 // Lock is a snapshot of one name. It is free if it has no Holders.
 type Lock struct {
 	Name string
+	Key  string
 	store.State
 	// Foreign marks a string with a TTL that leash did not write. It may be another library's mutex,
 	// or a session or a cached secret, so its value, which stands as the holder's Owner, must not be shown.
@@ -50,7 +51,7 @@ func (s *Survey) Describe(ctx context.Context, name string) (Lock, error) {
 	if err != nil {
 		return Lock{}, errs.Wrap("inspect", name, err)
 	}
-	lock := Lock{Name: name, State: state}
+	lock := Lock{Name: name, Key: s.Prefix + name, State: state}
 	switch {
 	case state.Layout == store.LayoutMutex:
 		lock.Foreign = !madeByLeash(state.Holders[0].Owner)

@@ -1,0 +1,38 @@
+package main
+
+import (
+	"slices"
+	"strconv"
+	"testing"
+)
+
+func TestPeekFindsEveryCounterAndChangesNothing(t *testing.T) {
+	t.Parallel()
+	s := anySite(t)
+	s.addApplicationKeys()
+	s.run(0, "id", "plain", "-n", "3")
+	s.run(0, "id", "{striped}", "--stripes", "3", "--step", "2", "-n", "6")
+	s.run(0, "id", "clock", "--clock-floor")
+	s.run(0, "id", "orders", "--order")
+	before := s.Keys()
+
+	s.run(0, "id", "plain", "--peek").printed(`^plain +4 +plain$`)
+	s.run(0, "id", "clock", "--peek").printed(`^clock +\d{16} +ids .*floor=clock$`)
+	s.run(0, "id", "orders", "--peek").printed(`^orders +\d{16} +orders `)
+	var peeked []string
+	for _, c := range decode[[]struct{ Key, Next string }](s.run(0, "id", "{striped}", "--peek", "--json")) {
+		if peeked = append(peeked, c.Key); c.Next != strconv.FormatInt(s.Int("HGET", c.Key, "next"), 10) {
+			t.Errorf("%s is not at %q", c.Key, c.Next)
+		}
+	}
+	if len(slices.Compact(peeked)) != 3 {
+		t.Errorf("the stripes are %q", peeked)
+	}
+	s.run(1, "id", "absent", "--peek").printed(`no sequence at the key "absent"`)
+	s.run(1, "id", "session", "--peek").printed("other than a sequence").hid("hunter2")
+	s.run(64, "id", "plain", "--peek", "--advance-to", "9")
+	if after := s.Keys(); !slices.Equal(after, before) {
+		t.Errorf("the keys went from %q to %q", before, after)
+	}
+	s.run(0, "id", "plain").printed("^4$")
+}
