@@ -202,3 +202,17 @@ func TestUnlockAsksAndFreesOnlyTheHolderShown(t *testing.T) {
 		t.Error("the lock is still there")
 	}
 }
+
+func TestStatusFindsWaitersBehindAProxy(t *testing.T) {
+	t.Parallel()
+	envoy := redistest.StartEnvoy(t, 2)
+	for i := range 100 {
+		name := fmt.Sprint("job", i)
+		if shard := envoy.ShardOf(name); shard != envoy.ShardOf(keys.Queue(name)) {
+			shard.Do("ZADD", keys.Queue(name), "-1", "other", "9000000000000", "!other")
+			site{t: t, url: envoy.URL()}.run(0, "status", name).printed(`^1 +other$`)
+			return
+		}
+	}
+	t.Fatal("every queue is routed as its lock is")
+}

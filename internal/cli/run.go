@@ -117,8 +117,10 @@ func (r *runner) runLocked(ctx context.Context, spec job.Spec) error {
 	if err != nil {
 		return orInterruption(ctx, err)
 	}
-	spec.Deadline = r.deadline(time.Now())
-	exported, err := leash.Export(hold.Context(), r.name)
+	var exported string
+	if spec.Deadline, err = r.firstDeadline(hold.Context()); err == nil {
+		exported, err = leash.Export(hold.Context(), r.name)
+	}
 	if err = orInterruption(ctx, err); err != nil {
 		_ = hold.Unlock() // or else it expires
 		return lostOr(err)
@@ -152,6 +154,30 @@ func (r *runner) grace() time.Duration { return watchdog.Margin(time.Duration(r.
 // deadline is when the command must be dead, unless a later renewal succeeds.
 func (r *runner) deadline(renewed time.Time) time.Time {
 	return renewed.Add(time.Duration(r.lease) - r.grace())
+}
+
+// firstDeadline asks Redis how long the lock lasts. One that was handed over has a short lease until its extension arrives,
+// and the guard would trust a whole one. It waits for a lease that outlasts the first renewal.
+func (r *runner) firstDeadline(held context.Context) (time.Time, error) {
+	lease := time.Duration(r.lease)
+	for {
+		asked := time.Now()
+		status, err := r.client.GetLock(r.name).Status(held)
+		switch {
+		case held.Err() != nil:
+			return time.Time{}, context.Cause(held)
+		case err != nil:
+			return time.Time{}, err
+		case !status.Locked:
+			return time.Time{}, fmt.Errorf("%q: %w", r.name, leash.ErrLost)
+		case status.TTL > lease-lease/3:
+			return asked.Add(min(status.TTL, lease) - r.grace()), nil
+		}
+		select {
+		case <-held.Done():
+		case <-time.After(20 * time.Millisecond): // no event tells of the extension
+		}
+	}
 }
 
 // observe moves the command's deadline, and reports the first of a series of failed renewals.

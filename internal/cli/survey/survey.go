@@ -60,7 +60,11 @@ func (s *Survey) Describe(ctx context.Context, name string) (Lock, error) {
 		return Lock{}, errs.Wrap("inspect", name, errNoLock)
 	}
 	for _, queue := range queues(s.Prefix+name, state) {
-		reply, err := s.Link.Run(ctx, link.Call{Script: waitersScript, Keys: []string{queue}})
+		route := []string{lock.Key, queue} // a proxy may route by the first key
+		if s.Link.Clustered() {
+			route = route[1:] // one key passes while the slot migrates
+		}
+		reply, err := s.Link.Run(ctx, link.Call{Script: waitersScript, Keys: route})
 		if err != nil {
 			return Lock{}, errs.Wrap("inspect", name, err)
 		}
