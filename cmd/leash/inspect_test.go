@@ -3,7 +3,9 @@ package main
 import (
 	"fmt"
 	"slices"
+	"strings"
 	"testing"
+	"time"
 
 	"github.com/leash/leash"
 	"github.com/leash/leash/internal/keys"
@@ -58,11 +60,11 @@ func TestLsShowsLocksOfEveryKindAndNothingElse(t *testing.T) {
 	s.run(0, "id", "ids", "--step", "2")
 
 	s.run(0, "ls").hid("hunter2").printed(
-		`^NAME +KIND +HOLDER +DEPTH +TIME LEFT +WAITING$`,
-		`^java +lock +`+javaOwner+` +3 +no expiry +0$`,
-		`^lock +lock +web-1 +2 +[0-9.]+s +0$`,
+		`^NAME +KIND +HOLDER +DEPTH +AGE +TIME LEFT +WAITING$`,
+		`^java +lock +`+javaOwner+` +3 +- +no expiry +0$`,
+		`^lock +lock +web-1 +2 +\d+s +[0-9.]+s +0$`,
 		`^mutex +mutex +web-1 +1 `,
-		`^pool +semaphore 2/3 +web-1 +1 .*\n +web-1 +1$`,
+		`^pool +semaphore 2/3 +web-1 +1 .*\n +web-1 +1 +\d+s$`,
 		`^reads +read-write lock +web-1 \(read\)`,
 		`^writes +read-write lock +web-1 \(write\)`)
 	if got := names(s.run(0, "ls", "--json")); !slices.Equal(got, []string{"java", "lock", "mutex", "pool", "reads", "writes"}) {
@@ -145,7 +147,7 @@ func TestControlCharactersNeverReachTheTerminal(t *testing.T) {
 func TestStatus(t *testing.T) {
 	s := anySite(t)
 	s.run(0, "status", "job", "--prefix", "app:").printed(`^Key: app:job$`)
-	s.run(0, "status", "job").printed(`^job +free +- +- +- +0$`)
+	s.run(0, "status", "job").printed(`^job +free +- +- +- +- +0$`)
 	s.hold(t.Context(), s.client(leash.WithLabel("web-1")).GetLock("job"))
 	for i, label := range []string{"web-3", "web-2"} {
 		lock, done := s.client(leash.WithLabel(label)).GetLock("job"), make(chan struct{})
@@ -157,7 +159,7 @@ func TestStatus(t *testing.T) {
 	s.Do("ZADD", keys.Queue("idle"), "-1", "dead", "1", "!dead")
 	s.run(0, "status", "idle").printed(` 0$`).hid("dead")
 
-	s.run(0, "status", "job").printed(`^job +lock +web-1 +1 +\S+ +2$`, `^1 +web-3\n2 +web-2$`)
+	s.run(0, "status", "job").printed(`^job +lock +web-1 +1 +\d+s +\S+ +2$`, `^1 +web-3\n2 +web-2$`)
 	got := decode[lockJSON](s.run(0, "status", "job", "--json"))
 	if got.Kind != "lock" || !got.Locked || got.TTL <= 0 || fmt.Sprint(got.Holders, got.Waiters) != "[{web-1 1}] [{web-3} {web-2}]" {
 		t.Errorf("--json gave %+v", got)
@@ -215,4 +217,19 @@ func TestStatusFindsWaitersBehindAProxy(t *testing.T) {
 		}
 	}
 	t.Fatal("every queue is routed as its lock is")
+}
+
+func TestAgeCountsFromWhenTheHolderAsked(t *testing.T) {
+	s := anySite(t)
+	lock := s.client().GetLock("job")
+	s.hold(t.Context(), lock)
+	status, err := lock.Status(t.Context())
+	if err != nil {
+		t.Fatal(err)
+	}
+	h := status.Holders[0]
+	earlier := h.Asked.Add(-3 * time.Hour)
+	s.Do("HSET", "old", strings.Replace(h.Owner, fmt.Sprint(h.Asked.UnixMicro()), fmt.Sprint(earlier.UnixMicro()), 1), "1")
+	s.run(0, "status", "old").printed(`^old +lock +\S+ +1 +3h0m\d+s `)
+	s.run(0, "status", "old", "--json").printed(`"asked": "` + earlier.UTC().Format(time.RFC3339Nano))
 }

@@ -154,7 +154,7 @@ func TestRunNests(t *testing.T) {
 			echo "b has token [$LEASH_TOKEN]"
 			"$LEASH" run a --wait 0 -- "$LEASH" run a --wait 0 -- sh -ec "
 				test \$LEASH_TOKEN = $FIRST
-				\"\$LEASH\" ls"'`).exits(0).printed(`b has token \[\]`, `^a +lock .*\n +\S+ +1\n +\S+ +1\nb +lock`)
+				\"\$LEASH\" ls"'`).exits(0).printed(`b has token \[\]`, `^a +lock .*\n +\S+ +1 +\d+s\n +\S+ +1 +\d+s\nb +lock`)
 	s.mustBeFree("app:a")
 	if keys := other.Keys(); len(keys) > 0 {
 		t.Errorf("a nested run went to the wrong server: %q", keys)

@@ -39,7 +39,8 @@ type ownerJSON struct {
 
 type holderJSON struct {
 	ownerJSON
-	Depth int `json:"depth"`
+	Depth int       `json:"depth"`
+	Asked time.Time `json:"asked,omitzero"`
 }
 
 func toJSON(lock survey.Lock) lockJSON {
@@ -53,9 +54,9 @@ func toJSON(lock survey.Lock) lockJSON {
 	}
 	for _, h := range lock.Holders {
 		if lock.Foreign {
-			h.Owner = ""
+			h.Owner, h.Label, h.Asked = "", "", time.Time{}
 		}
-		out.Holders = append(out.Holders, holderJSON{ownerJSON{h.Owner, h.Label}, h.Count})
+		out.Holders = append(out.Holders, holderJSON{ownerJSON{h.Owner, h.Label}, h.Count, h.Asked.UTC()})
 	}
 	for _, owner := range lock.Waiters {
 		out.Waiters = append(out.Waiters, ownerJSON{owner, keys.Label(owner)})
@@ -65,14 +66,14 @@ func toJSON(lock survey.Lock) lockJSON {
 
 // printLocks gives each holder a row. A lock's own columns are filled in its first.
 func printLocks(locks ...survey.Lock) error {
-	rows := [][]string{{"NAME", "KIND", "HOLDER", "DEPTH", "TIME LEFT", "WAITING"}}
+	rows := [][]string{{"NAME", "KIND", "HOLDER", "DEPTH", "AGE", "TIME LEFT", "WAITING"}}
 	for _, lock := range locks {
-		row := []string{printable(lock.Name), kindOf(lock), "-", "-", timeLeft(lock), strconv.Itoa(len(lock.Waiters))}
+		row := []string{printable(lock.Name), kindOf(lock), "-", "-", "-", timeLeft(lock), strconv.Itoa(len(lock.Waiters))}
 		if len(lock.Holders) == 0 {
 			rows = append(rows, row)
 		}
 		for _, h := range lock.Holders {
-			row[2], row[3] = holderName(lock, h), strconv.Itoa(h.Count)
+			row[2], row[3], row[4] = holderName(lock, h), strconv.Itoa(h.Count), age(h)
 			rows, row = append(rows, row), make([]string, len(row))
 		}
 	}
@@ -91,6 +92,14 @@ func kindOf(lock survey.Lock) string {
 		return fmt.Sprintf("semaphore %d/%d", len(lock.Holders), lock.Permits)
 	}
 	return lock.Layout
+}
+
+// age compares two machines' clocks, so it is given in whole seconds and is never negative.
+func age(h store.Holder) string {
+	if h.Asked.IsZero() {
+		return "-"
+	}
+	return max(time.Since(h.Asked), 0).Truncate(time.Second).String()
 }
 
 func timeLeft(lock survey.Lock) string {
