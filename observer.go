@@ -15,11 +15,13 @@ type Event struct {
 	//   - "lost": a hold was lost, or its client closed, before its Unlock. Duration is how long it lasted.
 	//   - "renew": a lease was renewed, or its renewal failed.
 	//   - "reserve": a block of IDs was fetched.
+	//   - "result": a once's caller got a kept result, and ran nothing. Duration is the wait.
+	//   - "permit": a rate limiter's Allow or Wait has returned. Err is ErrNotAcquired for a refusal.
 	//
 	// Each "acquire" without an error is followed by exactly one "release" or "lost".
 	// A "release" whose Err is ErrLost found the lock gone. A multi-lock reports each member.
 	Op string
-	// Kind is "lock", "mutex", "read lock", "write lock", "semaphore", "once", "election" or "sequence".
+	// Kind is "lock", "mutex", "read lock", "write lock", "semaphore", "once", "election", "rate limiter" or "sequence".
 	Kind string
 	// Name is the name without the key prefix.
 	Name     string

@@ -76,6 +76,8 @@ func allLoads() []load {
 			entrants: []entrant{{"leash", subject, cachedNext}, {"atomic.Int64.Add", baseline, atomicAdd}}},
 		{id: "block1", title: "`Block(1)`, 64 callers", headline: []metric{rate},
 			entrants: []entrant{{"leash", subject, blockOfOne}, {"INCR", baseline, bareIncr}}},
+		{id: "allow", title: "`Allow`, 64 callers", entrants: limiters(64), headline: []metric{rate}},
+		{id: "allow-solo", title: "`Allow`, 1 caller", entrants: limiters(1), headline: []metric{rate}},
 		{id: "held-10k", title: "10,000 held locks", entrants: holder(10_000), headline: []metric{heapEach, lost}, once: true},
 		{id: "held-100k", title: "100,000 held locks", entrants: holder(100_000), headline: []metric{heapEach, lost}, once: true},
 	}

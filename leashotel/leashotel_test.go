@@ -190,3 +190,30 @@ func TestGlobalProvidersAreTheDefault(t *testing.T) {
 		t.Errorf("the metrics are %v, with %d spans", b.series(), len(b.spans.Ended()))
 	}
 }
+
+func TestPermitsAndKeptResultsAreNoLocks(t *testing.T) {
+	b, server := newBackend(t), leashtest.NewServer(t)
+	work := func(context.Context) ([]byte, error) { return nil, nil }
+	must(server.Client().GetOnce("report", time.Hour).Do(t.Context(), work))
+
+	client := server.Client(leash.WithObserver(b.observer()))
+	must(client.GetOnce("report", time.Hour).Do(t.Context(), work))
+	for range 3 {
+		must(client.GetRateLimiter("quota", 2, time.Hour).Allow(t.Context()))
+	}
+	want := map[string]int64{
+		"leash.once.result.duration kind=once":                            1,
+		"leash.ratelimit.duration kind=rate limiter,outcome=ok":           2,
+		"leash.ratelimit.duration kind=rate limiter,outcome=not_acquired": 1,
+	}
+	if got := b.series(); !maps.Equal(got, want) {
+		t.Errorf("got %v, want %v", got, want)
+	}
+	var names []string
+	for _, span := range b.spans.Ended() {
+		names = append(names, span.Name())
+	}
+	if want := []string{"leash.result", "leash.permit", "leash.permit", "leash.permit"}; !slices.Equal(names, want) {
+		t.Errorf("the spans are %q, want %q", names, want)
+	}
+}

@@ -13,6 +13,7 @@ import (
 
 type instruments struct {
 	wait, hold, reserve     metric.Float64Histogram
+	result, permit          metric.Float64Histogram
 	held                    metric.Int64UpDownCounter
 	renewalFailures, losses metric.Int64Counter
 	blocks                  metric.Int64Counter
@@ -39,6 +40,8 @@ func newInstruments(meter metric.Meter, label func(string) string) (*instruments
 		wait:            seconds("leash.lock.wait.duration", "How long a call for a lock took."),
 		hold:            seconds("leash.lock.hold.duration", "How long a hold lasted."),
 		reserve:         seconds("leash.id.reserve.duration", "How long a request for a block of IDs took."),
+		result:          seconds("leash.once.result.duration", "How long a caller took to get a once's kept result."),
+		permit:          seconds("leash.ratelimit.duration", "How long a call for a rate limiter's permits took."),
 		held:            held,
 		renewalFailures: count("leash.lock.renewal.failures", "{renewal}", "Attempts to renew a lease that failed."),
 		losses:          count("leash.lock.losses", "{hold}", "Holds that were lost before their Unlock."),
@@ -76,6 +79,10 @@ func (m *instruments) record(ctx context.Context, e leash.Event, outcome string)
 		}
 	case event.Renew:
 		m.renewalFailures.Add(ctx, 1, withOutcome)
+	case event.Result:
+		m.result.Record(ctx, e.Duration.Seconds(), plain)
+	case event.Permit:
+		m.permit.Record(ctx, e.Duration.Seconds(), withOutcome)
 	case event.Reserve:
 		m.reserve.Record(ctx, e.Duration.Seconds(), withOutcome)
 		if e.Err == nil {

@@ -17,6 +17,8 @@ var spanNames = map[string]string{
 	event.Release: "leash.hold",
 	event.Lost:    "leash.hold",
 	event.Reserve: "leash.reserve",
+	event.Result:  "leash.result",
+	event.Permit:  "leash.permit",
 }
 
 // recordSpan dates the span back, since an event comes when its operation is over.

@@ -1,0 +1,143 @@
+// Package gcra is the rate limiter behind package ratelimit: the generic cell rate algorithm, with its debt counted in permits.
+package gcra
+
+import (
+	"context"
+	"fmt"
+	"math"
+	"strconv"
+	"time"
+
+	"github.com/redis/rueidis"
+
+	"github.com/leash/leash/internal/errs"
+	"github.com/leash/leash/internal/event"
+	"github.com/leash/leash/internal/handle"
+	"github.com/leash/leash/internal/link"
+	"github.com/leash/leash/scripts"
+)
+
+const (
+	kindName = "rate limiter"
+	// cheap is a time whose permits nobody would miss.
+	cheap = 10 * time.Millisecond
+)
+
+var takeScript = scripts.Load("ratelimit/take")
+
+// Limiter is a name with its Rule, in one client. It never changes.
+type Limiter struct {
+	handle      *handle.Handle
+	rule        Rule
+	burst, rate string // as the script takes them
+	err         error
+}
+
+// New does no I/O. What is wrong with its arguments is reported by every call.
+func New[Option ~func(*Rule)](h *handle.Handle, limit int, per time.Duration, options []Option) *Limiter {
+	l := &Limiter{handle: h, rule: Rule{Limit: limit, Per: per, Burst: limit}, err: h.Target().Options().Err}
+	for _, option := range options {
+		if option == nil {
+			l.err = errs.Invalid("an option is nil")
+		} else {
+			option(&l.rule)
+		}
+	}
+	if l.err == nil {
+		l.err = l.rule.check()
+	}
+	if l.err == nil {
+		l.burst, l.rate = strconv.Itoa(l.rule.Burst), l.rule.rate()
+	}
+	return l
+}
+
+// Answer is the script's reply.
+type Answer struct {
+	Taken     bool
+	Remaining int
+	Due       time.Duration // until the permits may be used, whether or not they were taken
+	Backlog   time.Duration // if not 0, only the backlog stood in the way, and it lasts so long
+}
+
+// Allow takes n permits if they are there now.
+func (l *Limiter) Allow(ctx context.Context, n int) (Answer, error) {
+	t, start := l.handle.Target(), time.Now()
+	answer, err := l.take(ctx, n)
+	err = errs.Wrap(kindName, t.Name(), err)
+	outcome := err
+	if err == nil && !answer.Taken {
+		outcome = errs.ErrNotAcquired
+	}
+	t.Report(ctx, event.Permit, kindName, start, outcome)
+	return answer, err
+}
+
+// Wait reserves n permits, and sleeps until they are due.
+func (l *Limiter) Wait(ctx context.Context, n int) error {
+	t, start := l.handle.Target(), time.Now()
+	err := errs.Wrap(kindName, t.Name(), l.wait(ctx, n))
+	t.Report(ctx, event.Permit, kindName, start, err)
+	return err
+}
+
+func (l *Limiter) wait(ctx context.Context, n int) error {
+	for {
+		patience := time.Duration(math.MaxInt64)
+		if deadline, ok := ctx.Deadline(); ok {
+			patience = time.Until(deadline)
+		}
+		answer, err := l.take(ctx, n, strconv.FormatInt(patience.Microseconds(), 10), strconv.Itoa(l.rule.Limit))
+		switch {
+		case err != nil:
+			return err
+		case answer.Taken && answer.Due == 0:
+			return nil
+		case answer.Taken:
+			return l.handle.Target().Sleep(ctx, answer.Due)
+		case answer.Backlog == 0:
+			return fmt.Errorf("the permits due before the deadline are %w", errs.ErrNotAcquired)
+		}
+		// Sleeping through all of the backlog has a crowd ask once a period, and not once a permit.
+		if err := l.handle.Target().Sleep(ctx, answer.Backlog); err != nil {
+			return err
+		}
+	}
+}
+
+// take runs the script. A caller who will wait gives its last two arguments.
+func (l *Limiter) take(ctx context.Context, n int, waiting ...string) (Answer, error) {
+	if l.err != nil {
+		return Answer{}, l.err
+	}
+	if n < 1 || n > l.rule.Burst {
+		return Answer{}, errs.Invalid("the number of permits must be from 1 to the burst of %d, not %d", l.rule.Burst, n)
+	}
+	reply, err := l.handle.Link().Run(ctx, link.Call{
+		Script: takeScript,
+		Keys:   []string{l.handle.Target().Key()},
+		Args:   append([]string{strconv.Itoa(n), l.burst, l.rate}, waiting...),
+		// Such a call may go the faster way, and is sent again if its reply is merely slow. Scarce permits are not worth that.
+		Repeatable: l.rule.Per/time.Duration(l.rule.Limit)*time.Duration(n) <= cheap,
+	})
+	if err != nil {
+		return Answer{}, err
+	}
+	return decode(reply.RedisMessage)
+}
+
+func decode(reply rueidis.RedisMessage) (Answer, error) {
+	if reply.IsInt64() {
+		left, err := reply.AsInt64()
+		return Answer{Taken: true, Remaining: int(left)}, err
+	}
+	numbers, err := reply.AsIntSlice()
+	if err != nil || len(numbers) < 3 {
+		return Answer{}, fmt.Errorf("unexpected reply %s", reply.String())
+	}
+	answer := Answer{Taken: numbers[0] == 1, Remaining: int(numbers[1]), Due: time.Duration(numbers[2]) * time.Microsecond}
+	if len(numbers) > 3 {
+		answer.Backlog = time.Duration(numbers[3]) * time.Microsecond
+	}
+	return answer, nil
+}
