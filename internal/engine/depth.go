@@ -72,12 +72,11 @@ func (g *grant) showInBackground(version int) {
 }
 
 // showReentry has the store confirm a nested hold, and undoes the hold if it does not.
-func (g *grant) showReentry(w *waiter) error {
-	h := w.hold
-	failure := g.showDepth(w.ctx, earlier(g.patience(g.deadline()), w.giveUp), w.version)
+func (g *grant) showReentry(r *request, h *Hold) error {
+	failure := g.showDepth(r.ctx, earlier(g.patience(g.deadline()), r.giveUp), h.nested.version)
 	err := h.standing()
 	if err == nil && failure != nil {
-		err = g.explain(w, failure)
+		err = g.explain(r, failure)
 	}
 	if err != nil {
 		awaitBriefly(g.engine.letGo([]*Hold{h}))
@@ -86,15 +85,15 @@ func (g *grant) showReentry(w *waiter) error {
 }
 
 // explain tells a nested call whose time ran out while the store was answering from one that met an outage.
-func (g *grant) explain(w *waiter, failure *store.Failure) error {
+func (g *grant) explain(r *request, failure *store.Failure) error {
 	cause := errs.ErrNotAcquired
 	if g.engine.store.Silent(g.key) {
 		cause = errs.ErrUnavailable
 	}
 	switch {
-	case w.ctx.Err() != nil:
-		return keptError{w.ctx.Err(), cause}
-	case w.overdue() && errors.Is(failure.Err, errs.ErrSilent) && errors.Is(cause, errs.ErrNotAcquired):
+	case r.ctx.Err() != nil:
+		return keptError{r.ctx.Err(), cause}
+	case r.overdue() && errors.Is(failure.Err, errs.ErrSilent) && errors.Is(cause, errs.ErrNotAcquired):
 		return cause
 	}
 	return failure.Err

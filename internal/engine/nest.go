@@ -19,7 +19,6 @@ var errCompete = errors.New("compete")
 // its ancestors, and those after it all descend from it. Their order therefore answers most questions in constant time.
 type nesting struct {
 	tally
-	serial    int
 	exclusive chain[Hold] // the live holds that take turns, oldest first
 	nests     chain[nest] // they lie on one path of ancestors, so they are no more than the depth
 	waiting   int
@@ -29,7 +28,7 @@ type nesting struct {
 // nested is a hold's position in its grant.
 type nested struct {
 	through     *Hold
-	serial      int
+	version     int // of the depth that first counted it
 	orphaned    bool
 	inExclusive link[Hold]
 	nest        *nest // nil unless calls wait to come through this hold
@@ -45,63 +44,63 @@ type nest struct {
 
 // reenter nests a new hold in the grant of the one that the context carries.
 func (r request) reenter(through *Hold) (*Hold, error) {
-	g, ended := through.grant, r.ctx.Err()
-	w := &waiter{request: r}
-	g.lane.mu.Lock()
-	var q queue
-	switch err := w.mayReenter(through); {
-	case err != nil:
-		w.dismiss(err)
-	case ended != nil:
-		w.dismiss(ended)
-	case g.hasRoom(w, through):
-		g.admit(w, through)
-	case r.noWait, r.options.MaxWaiters > 0 && g.nesting.waiting >= r.options.MaxWaiters:
-		w.dismiss(errs.ErrNotAcquired)
-	case r.kind.Nesting == TakesTurns && g.nesting.wouldDeadlock(through):
-		w.dismiss(fmt.Errorf("%w: another reader inside this write hold already waits to write", errs.ErrWouldDeadlock))
-	default:
-		q = through.enqueue(w)
-	}
-	w.sleep(g.lane, q)
-
-	h, err := w.outcome()
+	h, err := r.nestIn(through)
 	if err != nil {
 		return nil, cmp.Or(through.loss(), err) // a loss, rather than the error of the context that it has ended
 	}
 	if !r.engine.config.LocalReentry {
-		if err := g.showReentry(w); err != nil {
+		if err := through.grant.showReentry(&r, h); err != nil {
 			return nil, err
 		}
 	}
 	return h, nil
 }
 
+func (r *request) nestIn(through *Hold) (h *Hold, err error) {
+	g, ended := through.grant, r.ctx.Err()
+	g.lane.mu.Lock()
+	switch err = cmp.Or(r.mayReenter(through), ended); {
+	case err != nil:
+	case g.hasRoom(r.kind, through):
+		h, err = g.admit(r, through)
+	case r.noWait, r.options.MaxWaiters > 0 && g.nesting.waiting >= r.options.MaxWaiters:
+		err = errs.ErrNotAcquired
+	case r.kind.Nesting == TakesTurns && g.nesting.wouldDeadlock(through):
+		err = fmt.Errorf("%w: another reader inside this write hold already waits to write", errs.ErrWouldDeadlock)
+	default:
+		w := &waiter{request: *r}
+		w.sleep(g.lane, through.enqueue(w))
+		return w.outcome()
+	}
+	g.lane.unlock()
+	return h, err
+}
+
 // mayReenter applies the rules that do not depend on sibling holds.
-func (w *waiter) mayReenter(through *Hold) error {
+func (r *request) mayReenter(through *Hold) error {
 	g := through.grant
 	switch standing := through.standing(); {
 	case errors.Is(standing, errs.ErrNotHeld):
 		return errCompete
 	case standing != nil:
 		return standing
-	case w.kind.Form.Layout != g.kind.Form.Layout:
+	case r.kind.Form.Layout != g.kind.Form.Layout:
 		return errs.Invalid("the context holds this name as %s", errs.Indefinite(g.kind.Form.Layout))
-	case w.kind.Nesting == Competes:
+	case r.kind.Nesting == Competes:
 		return errCompete
-	case w.kind.Nesting == Deadlocks:
-		return fmt.Errorf("%w: the context already holds this %s", errs.ErrWouldDeadlock, w.kind.Name)
-	case w.options.Fencing != store.Unfenced && g.token == 0:
+	case r.kind.Nesting == Deadlocks:
+		return fmt.Errorf("%w: the context already holds this %s", errs.ErrWouldDeadlock, r.kind.Name)
+	case r.options.Fencing != store.Unfenced && g.token == 0:
 		return errs.Invalid("a fenced lock cannot nest in an unfenced hold")
 	}
 	g.startNesting()
-	if oldest := g.nesting.exclusive.first(); w.kind.Nesting == TakesTurns && (oldest == nil || through.before(oldest)) {
+	if oldest := g.nesting.exclusive.first(); r.kind.Nesting == TakesTurns && (oldest == nil || through.before(oldest)) {
 		return fmt.Errorf("%w: the context holds only the read side", errs.ErrWouldDeadlock)
 	}
 	return nil
 }
 
-func (h *Hold) before(other *Hold) bool { return h.nested.serial < other.nested.serial }
+func (h *Hold) before(other *Hold) bool { return h.nested.version < other.nested.version }
 
 func (g *grant) startNesting() {
 	if g.nesting == nil {
@@ -112,18 +111,17 @@ func (g *grant) startNesting() {
 }
 
 func (n *nesting) add(h, through *Hold) {
-	n.serial++
-	h.nested = &nested{through: through, serial: n.serial}
+	n.count(h, 1)
+	h.nested = &nested{through: through, version: n.version}
 	if h.kind.Nesting == TakesTurns {
 		n.exclusive.pushBack(&h.nested.inExclusive, h)
 	}
-	n.count(h, 1)
 }
 
-// hasRoom reports whether every live hold that the waiter cannot share with is one that it comes through.
-func (g *grant) hasRoom(w *waiter, through *Hold) bool {
+// hasRoom reports whether every live hold that a call cannot share with is one that it comes through.
+func (g *grant) hasRoom(kind *Kind, through *Hold) bool {
 	newest := g.nesting.exclusive.last()
-	if w.kind.Nesting == Shares {
+	if kind.Nesting == Shares {
 		return newest == nil || !through.before(newest)
 	}
 	for live, own := g.holds.back, through; live.element == own; live = live.prev {
@@ -137,16 +135,14 @@ func (g *grant) hasRoom(w *waiter, through *Hold) bool {
 	return false
 }
 
-func (g *grant) admit(w *waiter, through *Hold) {
-	h := w.newHold(g)
+func (g *grant) admit(r *request, through *Hold) (*Hold, error) {
+	h := r.newHold(g)
 	if !g.attach(h) {
-		w.dismiss(through.standing())
-		return
+		return nil, through.standing()
 	}
 	g.nesting.add(h, through)
-	w.version = g.nesting.version
 	g.showSoon()
-	w.serve(h)
+	return h, nil
 }
 
 // unnest follows the removal of a hold, and returns the version of the depth that shows it.
@@ -195,9 +191,13 @@ func (n *nest) serve(waiters *chain[waiter]) {
 		case err != nil:
 			n.remove(w)
 			w.dismiss(err)
-		case g.hasRoom(w, n.through):
+		case g.hasRoom(w.kind, n.through):
 			n.remove(w)
-			g.admit(w, n.through)
+			if h, err := g.admit(&w.request, n.through); err != nil {
+				w.dismiss(err)
+			} else {
+				w.serve(h)
+			}
 		default:
 			return
 		}

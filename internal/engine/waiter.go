@@ -31,7 +31,6 @@ type waiter struct {
 
 	inQueue, inSurplus link[waiter]
 	seat               *seat // a Fair waiter's own
-	version            int   // of the depth that shows a nested hold
 }
 
 // queue is where a waiter stands.
@@ -104,9 +103,9 @@ func isClosed(done <-chan struct{}) bool {
 	}
 }
 
-// overdue reports whether the waiter's time is up, though its goroutine may not have run yet.
-func (w *waiter) overdue() bool {
-	return isClosed(w.cancelled) || !w.giveUp.IsZero() && time.Until(w.giveUp) <= 0
+// overdue reports whether the call's time is up, though its goroutine may not have run yet.
+func (r *request) overdue() bool {
+	return isClosed(r.cancelled) || !r.giveUp.IsZero() && time.Until(r.giveUp) <= 0
 }
 
 // compete seeks a grant of its own.
