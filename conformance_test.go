@@ -181,7 +181,7 @@ func lossReachesHolder(f *fixture) {
 	f.redis().Do("DEL", f.name)
 
 	next := f.granted(waiting) // before the lost hold is unlocked
-	if !strings.Contains(f.Name(), "/semaphore/") {
+	if !strings.Contains(f.Name(), "semaphore/") {
 		f.is(context.Cause(ctx), leash.ErrLost) // a second exclusive grant proves the loss at once
 	}
 	receive(f, hold.Lost())

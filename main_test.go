@@ -295,8 +295,8 @@ var kinds = map[string]kind{
 		reentrant: true,
 	},
 	"semaphore": semaphoreKind(1),
-	"weighted":  semaphoreKind(2, leash.Permits(2)),
-	"resizable": semaphoreKind(1, leash.Resizable()),
+	"weighted semaphore":  semaphoreKind(2, leash.Permits(2)),
+	"resizable semaphore": semaphoreKind(1, leash.Resizable()),
 }
 
 // semaphoreKind needs options by which a hold takes the whole total.
