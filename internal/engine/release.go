@@ -91,7 +91,9 @@ func (g *grant) release() error {
 			e.tasks.start(g.discard)
 		}
 		return failure.Err
-	case released.Held, released.Repeated && time.Now().Before(expiry):
+	case released.Held:
+		return nil
+	case released.Repeated && time.Now().Before(expiry) && owner.Legacy == nil: // a repeat would have found what was stored
 		return nil
 	}
 	return lostBecause(watchdog.ErrGone)

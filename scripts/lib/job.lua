@@ -2,9 +2,10 @@
 --include queue
 --include ttl
 
--- Returns whether the key is absent or a job of that sort.
+-- Returns whether the key is absent or a job of that sort. A hash that never expires is the application's own.
 local function isJob(key, sort)
-  return redis.call('exists', key) == 0 or redis.pcall('hget', key, 'kind') == sort
+  local ttl = ttlOf(key)
+  return ttl == -2 or ttl >= 0 and redis.pcall('hget', key, 'kind') == sort
 end
 
 -- Returns the refusal to reply, or nil if the key is free and the owner's turn has come.
