@@ -58,6 +58,9 @@ func TestLsShowsLocksOfEveryKindAndNothingElse(t *testing.T) {
 	s.hold(ctx, client.GetSemaphore("pool", 3))
 	s.hold(ctx, client.GetSemaphore("pool", 3))
 	s.run(0, "id", "ids", "--step", "2")
+	if _, err := client.GetRateLimiter("quotas", 1, time.Hour).Allow(ctx); err != nil {
+		t.Fatal(err)
+	}
 
 	s.run(0, "ls").hid("hunter2").printed(
 		`^NAME +KIND +HOLDER +DEPTH +AGE +TIME LEFT +WAITING$`,
