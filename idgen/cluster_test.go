@@ -53,6 +53,11 @@ func TestCluster(t *testing.T) {
 		}
 	})
 
+	t.Run("counters that expire", func(t *testing.T) {
+		flush()
+		expiryOnAnyName(t, url)
+	})
+	t.Run("expiry in a migrating slot", func(t *testing.T) { expireWhileMigrating(t, cluster) })
 	t.Run("slot migration", func(t *testing.T) { drawWhileMigrating(t, cluster) })
 	t.Run("older snapshot", func(t *testing.T) {
 		flush()

@@ -5,9 +5,9 @@
 // of IDs at a time, and what it has not used when it stops is lost. Unless they are striped, IDs rise
 // within one client for the same options, and across clients only with Block(1).
 //
-// If Redis loses data, a client that has used the sequence fails with [ErrRewound] at its next reservation,
-// but a new client cannot know. [MustExist] guards it against a counter that is gone, and [ClockFloor] against a
-// stale one too. Order numbers always have that floor.
+// If Redis loses data, a client fails with [ErrRewound] when it finds the counter lower than it has seen it.
+// Any other client, new or old, repeats IDs. [MustExist] guards against a counter that is gone, and [ClockFloor]
+// against a stale one too. Order numbers always have that floor.
 package idgen
 
 import "github.com/leash/leash/internal/sequence"

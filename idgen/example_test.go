@@ -39,7 +39,7 @@ func ExampleGenerator_AdvanceTo_afterDataLoss() {
 	defer stop()
 	ctx := context.Background()
 
-	ids := client.GetIDGenerator("invoices", idgen.Block(1))
+	ids := client.GetIDGenerator("orders", idgen.Block(1))
 	fmt.Println(ids.Next(ctx))
 
 	server.FlushAll()
@@ -90,4 +90,38 @@ func ExampleAtomicLong() {
 	// Output:
 	// 5 <nil>
 	// true <nil>
+}
+
+// Serials start at 1 each day, on a counter of that day's own. They repeat if Redis loses data.
+func ExampleAtomicLong_Expire_dailySerials() {
+	client, server, stop := start()
+	defer stop()
+
+	serial := func(ctx context.Context, now time.Time) (string, error) {
+		// One reading of the clock gives the name and the serial, so midnight cannot part them.
+		day := now.UTC().Format("20060102")
+		counter := client.GetAtomicLong("serials:" + day)
+		n, err := counter.IncrementAndGet(ctx)
+		if err != nil {
+			return "", err
+		}
+		// Every call sets the TTL, as the first one's process may have died just here. It lasts well past
+		// midnight, or a caller whose clock is late would start the day again.
+		if _, err := counter.Expire(ctx, 48*time.Hour); err != nil {
+			return "", err
+		}
+		return fmt.Sprintf("%s-%04d", day, n), nil
+	}
+
+	ctx, midnight := context.Background(), time.Date(2026, time.December, 26, 0, 0, 0, 0, time.UTC)
+	fmt.Println(serial(ctx, midnight.Add(-time.Hour)))
+	fmt.Println(serial(ctx, midnight))
+	fmt.Println(serial(ctx, midnight.Add(-time.Second))) // a late clock
+	server.FastForward(48 * time.Hour)
+	fmt.Println("keys left:", len(server.Keys()))
+	// Output:
+	// 20261225-0001 <nil>
+	// 20261226-0001 <nil>
+	// 20261225-0002 <nil>
+	// keys left: 0
 }

@@ -212,13 +212,17 @@ func TestBadInputIsRefusedWithoutAskingRedis(t *testing.T) {
 	refused(errOf(new(idgen.Generator).Next(ctx)), "Client")
 	refused(errOf(new(idgen.OrderNumbers).Next(ctx)), "Client")
 	refused(errOf(new(idgen.AtomicLong).Get(ctx)), "Client")
+	refused(errOf(new(idgen.AtomicLong).GetAndDelete(ctx)), "Client")
+	refused(errOf(new(idgen.AtomicLong).Expire(ctx, time.Hour)), "Client")
+	refused(errOf(client.GetAtomicLong("n").Expire(ctx, 0)), "0s")
+	refused(errOf(client.GetAtomicLong("n").Expire(ctx, math.MinInt64)), "positive")
 	wantEqual(t, server.Calls("evalsha"), 0)
 }
 
 func TestOtherKindsOfKeyAreLeftAlone(t *testing.T) {
 	onEachServer(t, func(t *testing.T, url string, admin *redistest.Node) {
 		client, ctx := open(t, url), t.Context()
-		admin.Do("SET", "mutex", "1", "PX", "600000")
+		admin.Do("SET", "mutex", "token", "PX", "600000")
 		admin.Do("SET", "text", "hello")
 		admin.Do("HSET", "hash", "owner", "1")
 		admin.Do("RPUSH", "list", "1")
@@ -232,9 +236,13 @@ func TestOtherKindsOfKeyAreLeftAlone(t *testing.T) {
 			wantErr(t, errOf(long.IncrementAndGet(ctx)), leash.ErrInvalid)
 			wantErr(t, errOf(long.CompareAndSet(ctx, 1, 2)), leash.ErrInvalid)
 			wantErr(t, long.Set(ctx, 2), leash.ErrInvalid)
+			wantErr(t, errOf(long.GetAndDelete(ctx)), leash.ErrInvalid)
+			wantErr(t, errOf(long.Expire(ctx, time.Hour)), leash.ErrInvalid)
 		}
 		wantEqual(t, fmt.Sprint(admin.Keys(), admin.Strings("MGET", "mutex", "text"), admin.Hash("hash")),
-			"[hash list mutex text] [1 hello] map[owner:1]")
+			"[hash list mutex text] [token hello] map[owner:1]")
+		wantTTL(t, admin, "mutex", 10*time.Minute)
+		wantEqual(t, admin.Int("PTTL", "text"), -1)
 	})
 }
 

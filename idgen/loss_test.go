@@ -76,6 +76,24 @@ func TestRestartFromAnOlderSnapshot(t *testing.T) {
 	})
 }
 
+// This is the limit that docs/ids.md states: a client knows only how high it has seen the counter itself.
+func TestARestoreRepeatsIDsAmongLongLivedClients(t *testing.T) {
+	server := redistest.Start(t)
+	connect := func() *idgen.Generator {
+		return open(t, server.URL()).GetIDGenerator("n", idgen.Block(1), idgen.MustExist())
+	}
+	a, b := connect(), connect()
+	wantErr(t, a.AdvanceTo(t.Context(), 1), nil)
+	wantEqual(t, next(t, a), 1)
+	server.Do("SAVE")
+	wantEqual(t, fmt.Sprint(draw(t, b, 2)), "[2 3]")
+	server.Restart()
+
+	wantErr(t, errOf(b.Next(t.Context())), idgen.ErrRewound)
+	wantEqual(t, fmt.Sprint(draw(t, a, 2)), "[2 3]")
+	wantEqual(t, next(t, b), 4) // the counter is back at the height that b saw
+}
+
 func TestAStripeNotYetUsedDoesNotHideAFlush(t *testing.T) {
 	onEachServer(t, func(t *testing.T, url string, admin *redistest.Node) {
 		opts := options{idgen.Stripes(3), idgen.Block(1)}

@@ -14,6 +14,7 @@ func TestPeekFindsEveryCounterAndChangesNothing(t *testing.T) {
 	s.run(0, "id", "{striped}", "--stripes", "3", "--step", "2", "-n", "6")
 	s.run(0, "id", "clock", "--clock-floor")
 	s.run(0, "id", "orders", "--order")
+	s.Do("SET", "expiring", "31415", "EX", "3600") // an AtomicLong, or just as well somebody's secret
 	before := s.Keys()
 
 	s.run(0, "id", "plain", "--peek").printed(`^plain +4 +plain$`)
@@ -30,6 +31,7 @@ func TestPeekFindsEveryCounterAndChangesNothing(t *testing.T) {
 	}
 	s.run(1, "id", "absent", "--peek").printed(`no sequence at the key "absent"`)
 	s.run(1, "id", "session", "--peek").printed("other than a sequence").hid("hunter2")
+	s.run(1, "id", "expiring", "--peek").printed("other than a sequence").hid("31415")
 	s.run(64, "id", "plain", "--peek", "--advance-to", "9")
 	if after := s.Keys(); !slices.Equal(after, before) {
 		t.Errorf("the keys went from %q to %q", before, after)

@@ -18,7 +18,7 @@ var (
 	errNoClient    = errs.Invalid("the handle does not come from a Client")
 	errBeyondClock = errs.Invalid("with ClockFloor an ID is a microsecond since 1970, " +
 		"and the one to start from lies beyond Redis's clock")
-	errExpiring = errs.Invalid("the key has a TTL, as a lock does, and a counter has none")
+	errExpiring = errs.Invalid("the key has a TTL, which a generator's counter must not have")
 	errForeign  = errs.Invalid("the key holds another kind of value")
 )
 

@@ -44,16 +44,22 @@ func (t trip) survey() (found answer, unmarked bool, failure *link.Failure) {
 	if found, failure = t.inspect(t.keys[0]); failure != nil || found.status != plain {
 		return found, false, failure
 	}
-	for _, key := range []string{markerKey(t.keys[0]), allocationKey(t.keys[0])} {
-		reply, failure := t.try(link.Call{Args: []string{"EXISTS"}, Keys: []string{key}})
+	marker, failure := findMarker(t.keys[0], t.try)
+	return found, failure == nil && marker == "", failure
+}
+
+// findMarker returns the key that marks a counter as a generator's, or "" if there is none that the ACL shows.
+func findMarker(counter string, try func(link.Call) (link.Reply, *link.Failure)) (string, *link.Failure) {
+	for _, key := range []string{markerKey(counter), allocationKey(counter)} {
+		reply, failure := try(link.Call{Args: []string{"EXISTS"}, Keys: []string{key}})
 		if failure != nil && !denied(failure) {
-			return found, false, failure
+			return "", failure
 		}
 		if count, _ := reply.AsInt64(); failure == nil && count == 1 {
-			return found, false, nil
+			return key, nil
 		}
 	}
-	return found, true, nil
+	return "", nil
 }
 
 // markPlain declares that the counter holds the next ID. It does nothing for other layouts.

@@ -1,18 +1,21 @@
--- Replaces the value of an atomic long, always or only if it is the expected one.
+-- Replaces the value of an atomic long: always, which drops its TTL, or only if it is the expected one, which keeps it.
 -- KEYS[1]  the counter
 -- ARGV[1]  the new value, an int64
 -- ARGV[2]  optional: the expected value
--- Reply    the value found, as text, "0" if it was absent; nil if the key has a TTL, and so is no counter.
---          INCRBY's own error, with nothing changed, on a value that is no int64
+-- Reply    the value found, as text, or nil if it was absent. WRONGTYPE, with nothing changed, if it is no int64
 -- NOT safe to run twice.
-if redis.call('pttl', KEYS[1]) >= 0 then return false end
-local found = redis.call('get', KEYS[1])
-if found then
-  redis.call('incrby', KEYS[1], '0') -- never overwrite what is not a number
+--include long
+local key, value, expected = KEYS[1], ARGV[1], ARGV[2]
+local keepsTTL = expected and redis.call('pttl', key) >= 0
+local found, wrong = longOf(key)
+if wrong then return wrong end
+if expected and expected ~= (found or '0') then return found end
+
+if found and keepsTTL then
+  redis.call('set', key, value, 'keepttl')
+  -- Kvrocks and miniredis expire keys in the middle of a script. The write must not bring this one back for good.
+  if redis.call('pttl', key) == -1 then redis.call('del', key) end
 else
-  found = '0'
-end
-if not ARGV[2] or ARGV[2] == found then
-  redis.call('set', KEYS[1], ARGV[1])
+  redis.call('set', key, value)
 end
 return found

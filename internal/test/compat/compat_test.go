@@ -34,6 +34,7 @@ var scenarios = []struct {
 	{"latch", latch},
 	{"newer holds", newerHolds},
 	{"sequences", sequences},
+	{"expiring counter", expiringCounter},
 }
 
 func TestBesideTheFirstRelease(t *testing.T) {

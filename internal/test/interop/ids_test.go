@@ -8,7 +8,9 @@ import (
 	"slices"
 	"strings"
 	"sync"
+	"time"
 
+	"github.com/leash/leash"
 	"github.com/leash/leash/idgen"
 )
 
@@ -28,6 +30,16 @@ func sharedAtomicLong(s *scene) {
 	java.do("set", s.name, -big)
 	expect(s, -big)(counter.GetAndSet(s.ctx, 0))
 	java.want(0, "get", s.name)
+
+	java.do("set", s.name, 41)
+	java.want(true, "expire", s.name, time.Hour.Milliseconds())
+	expect(s, int64(42))(counter.IncrementAndGet(s.ctx))
+	java.want(true, "clearExpire", s.name)
+	expect(s, true)(counter.Expire(s.ctx, time.Hour))
+	java.want(43, "addAndGet", s.name, 1)
+	java.want(true, "clearExpire", s.name)
+	expect(s, int64(43))(counter.GetAndDelete(s.ctx))
+	java.want(0, "get", s.name)
 }
 
 func sharedIDGenerator(s *scene) {
@@ -39,6 +51,9 @@ func sharedIDGenerator(s *scene) {
 	})
 	s.sub("java-first", func(s *scene) {
 		s.java().want("1 1", "drawIds", s.name, 1)
+		if _, err := s.client().GetAtomicLong(s.name).GetAndDelete(s.ctx); !errors.Is(err, leash.ErrInvalid) {
+			s.Fatalf("deleting the counter of Java's generator gave %v, want ErrInvalid", err)
+		}
 		expect(s, int64(5001))(s.client().GetIDGenerator(s.name).Next(s.ctx))
 	})
 	s.sub("initialised", func(s *scene) {

@@ -27,6 +27,8 @@ final class Commands {
       case "get" -> redisson.getAtomicLong(name).get();
       case "set" -> done(() -> redisson.getAtomicLong(name).set(Long.parseLong(args[1])));
       case "addAndGet" -> redisson.getAtomicLong(name).addAndGet(Long.parseLong(args[1]));
+      case "expire" -> redisson.getAtomicLong(name).expire(java.time.Duration.ofMillis(Long.parseLong(args[1])));
+      case "clearExpire" -> redisson.getAtomicLong(name).clearExpire();
       case "compareAndSet" -> redisson.getAtomicLong(name).compareAndSet(Long.parseLong(args[1]), Long.parseLong(args[2]));
 
       case "tryInit" -> redisson.getIdGenerator(name).tryInit(Long.parseLong(args[1]), Long.parseLong(args[2]));

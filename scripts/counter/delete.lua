@@ -1,0 +1,9 @@
+-- Deletes an atomic long.
+-- KEYS[1]  the counter
+-- Reply    the value found, as text, or nil if it was absent. WRONGTYPE, with nothing changed, if it is no int64
+-- NOT safe to run twice.
+--include long
+local found, wrong = longOf(KEYS[1])
+if wrong then return wrong end
+if found then redis.call('del', KEYS[1]) end
+return found
