@@ -55,7 +55,7 @@ type keeper struct {
 
 func (f *fixture) keeper(opts ...leash.Option) *keeper {
 	k := &keeper{fixture: f, holds: map[*leash.Hold]leash.Locker{}, renewed: map[string]int{}}
-	k.Client = f.client(append(opts, leash.WithLease(shortLease), leash.WithObserver(func(_ context.Context, e leash.Event) {
+	k.Client = f.client(append(opts, leash.WithLease(crowdLease), leash.WithObserver(func(_ context.Context, e leash.Event) {
 		k.mu.Lock()
 		defer k.mu.Unlock()
 		switch {

@@ -26,6 +26,8 @@ const (
 	forever = time.Hour
 	// shortLease is as short as a busy machine can be trusted to renew.
 	shortLease = 3 * time.Second
+	// crowdLease is for hundreds of holds at once, each renewed by a call of its own through a proxy in this process.
+	crowdLease = 3 * shortLease
 )
 
 // fixture is one test's view of a product.
