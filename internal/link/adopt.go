@@ -25,7 +25,7 @@ func (l *Link) reopenAsCluster(target string) error {
 	if old.clustered {
 		return nil
 	}
-	client, err := rueidis.NewClient(l.config.Options)
+	client, err := rueidis.NewClient(l.options())
 	if err != nil {
 		return err
 	}
@@ -38,7 +38,7 @@ func (l *Link) reopenAsCluster(target string) error {
 	l.drawChart(client.Nodes())
 	l.session.Store(&session{client: client, clustered: true})
 	// Closing the old client now would turn its calls in flight into unknown outcomes.
-	if !l.spawn(func() { <-l.life.Done(); old.client.Close() }) {
+	if !l.Go(func() { <-l.life.Done(); old.client.Close() }) {
 		old.client.Close()
 	}
 	return nil

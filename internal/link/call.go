@@ -152,7 +152,7 @@ func (l *Link) aside(ctx context.Context, send func() (Reply, error)) (Reply, <-
 	var reply Reply
 	var err error
 	done := make(chan struct{})
-	if !l.spawn(func() { reply, err = send(); close(done) }) {
+	if !l.Go(func() { reply, err = send(); close(done) }) {
 		return Reply{}, nil, unsentError{rueidis.ErrClosing}
 	}
 	select {

@@ -42,7 +42,7 @@ func (l *Link) rechart() {
 		return
 	}
 	if at, now := l.chartedAt.Load(), l.now(); now-time.Duration(at) > chartEvery && l.chartedAt.CompareAndSwap(at, int64(now)) {
-		l.spawn(func() { l.drawChart(l.Nodes()) })
+		l.Go(func() { l.drawChart(l.Nodes()) })
 	}
 }
 

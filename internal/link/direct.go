@@ -66,7 +66,7 @@ func (l *Link) sendAlone(ctx context.Context, deadline time.Time, call Call) (Re
 		if d.streak++; err != nil || time.Since(now) > directPatience/5 || now.Sub(d.refusedAt) < directBackOff {
 			d.streak = 0
 		} else if d.streak == warmUp {
-			l.spawn(l.keepDirect)
+			l.Go(l.keepDirect)
 		}
 		return reply, settled, err
 	}
@@ -90,7 +90,7 @@ func (l *Link) sendAlone(ctx context.Context, deadline time.Time, call Call) (Re
 	socket, settled := d.socket, make(chan struct{})
 	d.socket = nil
 	d.drop()
-	if !l.spawn(func() {
+	if !l.Go(func() {
 		_ = socket.SetReadDeadline(now.Add(l.config.Options.ConnWriteTimeout))
 		l.anyServer.asked(sent)
 		_, err := socket.Read(make([]byte, 1))

@@ -3,6 +3,7 @@ package link
 import (
 	"errors"
 	"testing"
+	"testing/synctest"
 	"time"
 
 	"github.com/alicebob/miniredis/v2"
@@ -52,5 +53,25 @@ func TestWordsOfOtherServers(t *testing.T) {
 		"BUSY Redis is busy running a script. You can only call SCRIPT KILL or SHUTDOWN NOSAVE.": false,
 	} {
 		equal(t, refusal, stoppedHalfWay(refusal), want)
+	}
+}
+
+func TestAttemptThatIsCutShortKeepsTheCause(t *testing.T) {
+	refusal := errors.New("LOADING")
+	for left, want := range map[time.Duration]error{silentAfter / 2: refusal, 2 * silentAfter: errs.ErrSilent} {
+		synctest.Test(t, func(t *testing.T) {
+			l := New(Config{})
+			defer l.Close()
+			deadline, attempts := time.Now().Add(left), 0
+			failure := l.Retry(t.Context(), deadline, func() *Failure {
+				if attempts++; attempts == 1 {
+					return &Failure{Err: refusal, Passing: true}
+				}
+				time.Sleep(time.Until(deadline))
+				return &Failure{Err: errs.ErrSilent, Passing: true, MayHaveRun: true}
+			})
+			equal(t, "the cause", failure.Err, want)
+			equal(t, "it may have run", failure.MayHaveRun, true)
+		})
 	}
 }

@@ -145,7 +145,7 @@ func (l *Link) begin(e *errand, work func() error) *connecting {
 	defer e.mu.Unlock()
 	if e.running == nil {
 		run := &connecting{done: make(chan struct{})}
-		if l.spawn(func() {
+		if l.Go(func() {
 			defer close(run.done)
 			run.err = work()
 			e.mu.Lock()

@@ -4,6 +4,7 @@ package link
 import (
 	"context"
 	"errors"
+	"regexp"
 	"strings"
 	"sync"
 	"sync/atomic"
@@ -63,7 +64,7 @@ type Link struct {
 	onceInFlight  atomic.Int32 // those of them that must not run twice
 	troubledUntil atomic.Int64 // Unix nanoseconds
 
-	mu         sync.Mutex // orders spawn against Close
+	mu         sync.Mutex // orders Go against Close
 	connecting *connecting
 	goroutines sync.WaitGroup
 }
@@ -178,11 +179,10 @@ func (l *Link) open() (*session, error) {
 	options := l.options()
 	if options.Sentinel.MasterSet != "" {
 		var err error
-		if options.InitAddress, err = l.vetSentinels(options); err != nil {
+		if options, err = l.vetSentinels(options); err != nil {
 			return nil, explain(err, options)
 		}
-	}
-	if options.Sentinel.MasterSet == "" && len(options.InitAddress) == 1 {
+	} else if len(options.InitAddress) == 1 {
 		if s, err := l.openLone(options); s != nil || err != nil {
 			return s, err
 		}
@@ -199,10 +199,14 @@ func (l *Link) open() (*session, error) {
 	return &session{client: client, clustered: clustered}, nil
 }
 
-// explain turns a refusal that comes from naming the wrong topology into advice.
+var lacksAuth = regexp.MustCompile(`unknown command .?auth\b`)
+
+// explain turns a refusal that comes from naming the wrong kind of server into advice.
 func explain(err error, options rueidis.ClientOption) error {
 	text, masterSet := strings.ToLower(err.Error()), options.Sentinel.MasterSet
 	switch {
+	case lacksAuth.MatchString(text): // that refusal quotes the password
+		return errs.Invalid("the server has no AUTH command: leave the login out")
 	case strings.Contains(text, "select is not allowed"):
 		return errs.Invalid("this Cluster has no database %d: leave the number out", options.SelectDB)
 	case masterSet != "" && (errors.Is(err, rueidis.Nil) || strings.Contains(text, "no such master")):
@@ -245,11 +249,11 @@ func (l *Link) openLone(options rueidis.ClientOption) (*session, error) {
 	return nil, err
 }
 
-// Go is spawn for those who call the Link.
-func (l *Link) Go(work func()) bool { return l.spawn(work) }
+// Report runs work that calls the user's logger, which may never return, away from its caller.
+func (l *Link) Report(work func()) { l.config.Aside(work) }
 
-// spawn runs work on a goroutine that Close waits for. It reports false after Close.
-func (l *Link) spawn(work func()) bool {
+// Go runs work on a goroutine that Close waits for. It reports false after Close.
+func (l *Link) Go(work func()) bool {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	if l.life.Err() != nil {

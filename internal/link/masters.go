@@ -64,7 +64,7 @@ func askAround[T any](
 	}
 	answers, pending := make(chan answer, len(nodes)), 0
 	for address, node := range nodes {
-		if ctx.Err() != nil || !l.spawn(func() { value, good := ask(address, node); answers <- answer{value, good} }) {
+		if ctx.Err() != nil || !l.Go(func() { value, good := ask(address, node); answers <- answer{value, good} }) {
 			return none, false
 		}
 		select {

@@ -134,7 +134,7 @@ func (l *Link) warn(message string, fields ...zap.Field) {
 	}
 	previous, logged := l.outages.logged, make(chan struct{})
 	l.outages.logged = logged
-	l.config.Aside(func() {
+	l.Report(func() {
 		defer close(logged)
 		if previous != nil {
 			<-previous

@@ -2,6 +2,7 @@ package link
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"math/rand/v2"
 	"time"
@@ -17,11 +18,17 @@ func Backoff(failures int) time.Duration {
 
 // Retry repeats attempt until it succeeds, fails for good, or the deadline is too near.
 func (l *Link) Retry(ctx context.Context, deadline time.Time, attempt func() *Failure) *Failure {
+	var cause error
 	for failures := 1; ; failures++ {
+		began := time.Now()
 		failure := attempt()
 		if failure == nil || !failure.Passing {
 			return failure
 		}
+		if cause != nil && errors.Is(failure.Err, errs.ErrSilent) && deadline.Sub(began) < silentAfter {
+			failure.Err = cause // it had too little time to tell silence from one more refusal
+		}
+		cause = failure.Err
 		select {
 		case <-time.After(min(Backoff(failures), time.Until(deadline))):
 		case <-ctx.Done():

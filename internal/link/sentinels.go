@@ -2,6 +2,9 @@ package link
 
 import (
 	"cmp"
+	"context"
+	"crypto/tls"
+	"net"
 	"slices"
 	"strings"
 	"time"
@@ -11,7 +14,7 @@ import (
 
 // vetSentinels leaves out the addresses that are no Sentinels, puts those that are in doubt last, and fails unless one is sure.
 // rueidis sends a Sentinel UNSUBSCRIBE, and panics beyond recovery if a data server answers that with BUSY or MISCONF.
-func (l *Link) vetSentinels(options rueidis.ClientOption) ([]string, error) {
+func (l *Link) vetSentinels(options rueidis.ClientOption) (rueidis.ClientOption, error) {
 	type verdict struct {
 		address string
 		err     error
@@ -19,8 +22,8 @@ func (l *Link) vetSentinels(options rueidis.ClientOption) ([]string, error) {
 	addresses := options.InitAddress
 	verdicts := make(chan verdict, len(addresses))
 	for _, address := range addresses {
-		if !l.spawn(func() { verdicts <- verdict{address, l.askSentinel(options, address)} }) {
-			return nil, rueidis.ErrClosing
+		if !l.Go(func() { verdicts <- verdict{address, l.askSentinel(options, address)} }) {
+			return options, rueidis.ErrClosing
 		}
 	}
 	heard := map[string]error{}
@@ -45,9 +48,31 @@ func (l *Link) vetSentinels(options rueidis.ClientOption) ([]string, error) {
 		}
 	}
 	if len(sure) == 0 {
-		return nil, cmp.Or(doubt, heard[addresses[0]], rueidis.ErrNoAddr)
+		return options, cmp.Or(doubt, heard[addresses[0]], rueidis.ErrNoAddr)
 	}
-	return slices.Concat(sure, doubtful), nil
+	options.InitAddress = slices.Concat(sure, doubtful)
+	return l.vetOnDial(options, doubtful), nil
+}
+
+// vetOnDial returns options with which rueidis takes a doubtful address for a Sentinel only once it has answered as one.
+func (l *Link) vetOnDial(options rueidis.ClientOption, doubtful []string) rueidis.ClientOption {
+	// The address may also be the master's. Only the dialer says which of the two rueidis wants, so the Sentinels' is marked.
+	guarded, mark := options, new(net.Resolver)
+	guarded.Sentinel.Dialer.Resolver = mark
+	guarded.DialCtxFn = func(ctx context.Context, address string, dialer *net.Dialer, config *tls.Config) (net.Conn, error) {
+		if dialer.Resolver != mark {
+			return options.DialCtxFn(ctx, address, dialer, config)
+		}
+		if slices.Contains(doubtful, address) {
+			if err := l.askSentinel(options, address); err != nil {
+				return nil, err
+			}
+		}
+		unmarked := *dialer
+		unmarked.Resolver = options.Sentinel.Dialer.Resolver
+		return options.DialCtxFn(ctx, address, &unmarked, config)
+	}
+	return guarded
 }
 
 // askSentinel returns nil if a Sentinel answers, whether or not it knows the master.

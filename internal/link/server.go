@@ -83,7 +83,7 @@ func (l *Link) sendAdmitted(ctx context.Context, s *server, r room, call Call) (
 	defer s.mu.Unlock()
 	s.abandoned = append(s.abandoned, r)
 	if !s.sweeping {
-		s.sweeping = l.spawn(func() { l.sweep(s, call.key()) })
+		s.sweeping = l.Go(func() { l.sweep(s, call.key()) })
 	}
 	return reply, err
 }

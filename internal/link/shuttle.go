@@ -52,7 +52,7 @@ func (l *Link) travel(ctx context.Context, address string, p *passenger) (Reply,
 		d = &l.urgentDepot
 	}
 	s, needsShuttle := d.join(address, p)
-	if needsShuttle && !l.spawn(func() { l.shuttle(d, address, s) }) {
+	if needsShuttle && !l.Go(func() { l.shuttle(d, address, s) }) {
 		l.shuttle(d, address, s) // after Close, it fails them all at once
 	}
 	select {

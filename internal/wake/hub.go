@@ -71,19 +71,21 @@ func NewHub(l *link.Link, log *zap.Logger, ownChannel string) *Hub {
 		expected: map[string]Waiter{}, listens: map[string][]subscription{}, listeners: map[string]map[string]Waiter{},
 	}
 	var warning, loginWarning sync.Once
+	warn := func(once *sync.Once, message string, fields ...zap.Field) {
+		once.Do(func() { l.Report(func() { log.Warn(message, fields...) }) })
+	}
 	denied := func(channel string, err error) {
 		if channel != ownChannel && strings.HasPrefix(channel, "redisson_") {
 			return // it lies outside the key prefix, so a sound ACL may deny it
 		}
-		warning.Do(func() {
-			log.Warn("leash cannot subscribe, so waiters only recheck: allow this channel in the ACL",
-				zap.String("channel", channel), zap.Error(err))
-		})
+		message := "leash cannot subscribe, so waiters only recheck"
+		if strings.Contains(err.Error(), "NOPERM") {
+			message += ": allow this channel in the ACL"
+		}
+		warn(&warning, message, zap.String("channel", channel), zap.Error(err))
 	}
 	lockedOut := func(err error) {
-		loginWarning.Do(func() {
-			log.Warn("leash cannot connect for wake-ups, so waiters only recheck until it can", zap.Error(err))
-		})
+		warn(&loginWarning, "leash cannot connect for wake-ups, so waiters only recheck until it can", zap.Error(err))
 	}
 	h.own = newFeed(l, false, h.call, denied, lockedOut)
 	h.plain = newFeed(l, false, h.broadcast, denied, lockedOut)

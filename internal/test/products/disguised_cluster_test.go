@@ -1,6 +1,8 @@
 package products
 
 import (
+	"strings"
+	"sync/atomic"
 	"testing"
 
 	"github.com/leash/leash"
@@ -21,5 +23,14 @@ func TestClusterThatSaysStandaloneWithReplicaAck(t *testing.T) {
 	f := disguisedCluster(t, 1)
 	for _, name := range awkwardNames {
 		f.ok(f.lock(f.client(leash.WithReplicaAck(1, patience/3)).GetLock(name)).Unlock())
+	}
+}
+
+func TestClusterThatSaysStandaloneAndLacksRESP3(t *testing.T) {
+	f := disguisedCluster(t, 0)
+	f.url = withoutRESP3(t, strings.TrimPrefix(f.url, "redis://"), new(atomic.Int32))
+	c := f.client()
+	for _, name := range awkwardNames {
+		f.ok(f.lock(c.GetLock(name)).Unlock())
 	}
 }

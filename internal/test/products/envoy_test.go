@@ -3,6 +3,8 @@ package products
 import (
 	"errors"
 	"fmt"
+	"slices"
+	"strings"
 	"testing"
 
 	"github.com/leash/leash"
@@ -43,6 +45,8 @@ func TestEnvoyGainingAShardCostsNoHold(t *testing.T) {
 		}
 	}
 	e.Use(2)
+	staying := names[slices.IndexFunc(names, func(name string) bool { return !slices.Contains(moving, name) })]
+	f.ok(errorOf(k.GetLock(staying).Status(f.ctx))) // it runs after the renewals that took the old route
 	e.Shards[0].Do(append([]string{"DEL"}, moving...)...)
 	k.awaitRenewals()
 	k.handOver()
@@ -66,10 +70,12 @@ func TestEnvoyUpstreamFailureIsAnUnknownOutcome(t *testing.T) {
 
 func TestEnvoyFailedLockLeavesNothing(t *testing.T) {
 	f, e := envoy(t)
+	lock, shard := f.client(leash.WithOutageTimeout(shortLease)).GetLock("n"), e.ShardOf("n")
+	f.ok(f.lock(lock).Unlock()) // so that connecting and loading the scripts take none of the time
 	e.LoseReplies(1 << 30)
-	f.is(errorOf(f.client(leash.WithOutageTimeout(shortLease/3)).GetLock("n").Lock(f.ctx)), leash.ErrUnavailable)
-	shard := e.ShardOf("n")
-	equal(f, shard.Calls("hset") > 0, true)
+	before := shard.Calls("hset")
+	f.is(errorOf(lock.Lock(f.ctx)), leash.ErrUnavailable)
+	equal(f, shard.Calls("hset") > before, true)
 	redistest.Eventually(f, "the lock is released", func() bool { return shard.Int("EXISTS", "n") == 0 })
 }
 
@@ -83,4 +89,15 @@ func TestEnvoyNoUpstreamHostHasNotRun(t *testing.T) {
 	e.RefuseCommands(1 << 30)
 	_, err = f.client(leash.WithOutageTimeout(shortLease)).GetAtomicLong("count").IncrementAndGet(f.ctx)
 	f.is(err, leash.ErrUnavailable)
+}
+
+func TestEnvoyIsNotTakenForAnACL(t *testing.T) {
+	f, e := envoy(t)
+	waiter, logs := f.watchedClient()
+	hold := f.lock(f.client().GetLock("n"))
+	done := f.waitFor(e.ShardOf("n").Node, "n", waiter.GetLock("n"))
+	warning := f.onlyWarning(logs)
+	equal(f, strings.Contains(warning, "unknown command") && !strings.Contains(warning, "ACL"), true)
+	f.ok(hold.Unlock())
+	f.ok(<-done)
 }

@@ -8,34 +8,73 @@ import (
 	"testing"
 
 	"go.uber.org/zap"
+	"go.uber.org/zap/zapcore"
 	"go.uber.org/zap/zaptest/observer"
 
 	"github.com/leash/leash"
 	"github.com/leash/leash/internal/test/redistest"
 )
 
-func TestStaleTokenAtTheSubscribersDial(t *testing.T) {
+// watchedClient has its warnings recorded.
+func (f *fixture) watchedClient() (*leash.Client, *observer.ObservedLogs) {
+	core, logs := observer.New(zap.WarnLevel)
+	return f.client(leash.WithLogger(zap.New(core))), logs
+}
+
+// onlyWarning waits for it, and returns it with its fields.
+func (f *fixture) onlyWarning(logs *observer.ObservedLogs) string {
+	f.Helper()
+	redistest.Eventually(f, "a warning", func() bool { return logs.Len() > 0 })
+	equal(f, logs.Len(), 1)
+	return fmt.Sprint(logs.All()[0].Message, logs.All()[0].ContextMap())
+}
+
+// behindATokenCheck refuses the one login that takes countdown to zero.
+func behindATokenCheck(t *testing.T, query string) (f *fixture, redis *redistest.Node, countdown *atomic.Int32) {
 	t.Parallel()
-	server := redistest.Start(t, "--requirepass", "token")
-	var stale atomic.Bool
-	f := newFixture(t, "redis://:token@"+startRewriter(t, server.Addr, func(command []string) []string {
-		if i := slices.Index(command, "token"); i >= 0 && stale.Swap(false) {
+	server, countdown := redistest.Start(t, "--requirepass", "token"), new(atomic.Int32)
+	return newFixture(t, "redis://:token@"+startRewriter(t, server.Addr, func(command []string) []string {
+		if i := slices.Index(command, "token"); i >= 0 && countdown.Add(-1) == 0 {
 			command[i] = "stale"
 		}
 		return command
-	}))
-	core, logs := observer.New(zap.WarnLevel)
-	hold, waiter := f.lock(f.client().GetLock("stock")), f.client(leash.WithLogger(zap.New(core)))
+	})+query), server.Node, countdown
+}
+
+func TestStaleTokenAtTheSubscribersDial(t *testing.T) {
+	t.Parallel()
+	for name, test := range map[string]struct {
+		query string
+		login int32
+	}{"RESP3": {"", 1}, "RESP2": {"?protocol=2", 1}, "RESP2's second connection": {"?protocol=2", 2}} {
+		t.Run(name, func(t *testing.T) {
+			f, redis, countdown := behindATokenCheck(t, test.query)
+			hold := f.lock(f.client().GetLock("stock"))
+			waiter, logs := f.watchedClient()
+			f.ok(waiter.Ping(f.ctx))
+			countdown.Store(test.login)
+			done := f.waitFor(redis, "stock", waiter.GetLock("stock"))
+			f.awaitListeners(1, redis)
+			f.ok(hold.Unlock())
+			f.ok(<-done)
+			warning := f.onlyWarning(logs)
+			equal(f, strings.Contains(warning, "WRONGPASS") && !strings.Contains(warning, "ACL"), true)
+		})
+	}
+}
+
+func TestStuckLoggerHoldsUpNeitherWakeUpsNorClose(t *testing.T) {
+	f, redis, countdown := behindATokenCheck(t, "")
+	core, _ := observer.New(zap.WarnLevel)
+	stuck := zap.New(core, zap.Hooks(func(zapcore.Entry) error { <-t.Context().Done(); return nil }))
+	hold, waiter := f.lock(f.client().GetLock("stock")), f.client(leash.WithLogger(stuck))
 	f.ok(waiter.Ping(f.ctx))
-	stale.Store(true)
-	done := f.waitFor(server.Node, "stock", waiter.GetLock("stock"))
-	f.awaitListeners(1, server.Node)
+	countdown.Store(1)
+	done := f.waitFor(redis, "stock", waiter.GetLock("stock"))
+	f.awaitListeners(1, redis)
 	f.ok(hold.Unlock())
 	f.ok(<-done)
-
-	equal(f, logs.Len(), 1)
-	equal(f, strings.Contains(logs.All()[0].Message, "ACL"), false)
-	equal(f, strings.Contains(fmt.Sprint(logs.All()[0].ContextMap()), "WRONGPASS"), true)
+	f.ok(waiter.Close())
 }
 
 func TestWakeUpsAvoidADeadMaster(t *testing.T) {
