@@ -48,8 +48,8 @@ func (l *Limiter) AllowN(ctx context.Context, n int) (Result, error) {
 // Wait is WaitN for one permit.
 func (l *Limiter) Wait(ctx context.Context) error { return l.WaitN(ctx, 1) }
 
-// WaitN reserves n permits, from 1 to the burst, and sleeps until they are due. If that lies past ctx's deadline, it
-// reserves nothing and returns ErrNotAcquired at once. Shutdown and Close wake it with ErrClosed.
+// WaitN reserves n permits, from 1 to the burst, and sleeps until they are due. If that lies past ctx's deadline, or
+// within about two round trips of it, it reserves nothing and returns ErrNotAcquired at once. Shutdown and Close wake it with ErrClosed.
 //
 // Callers go in the order of their reservations. One who finds more than a period's permits reserved sleeps first and
 // then asks again, so others may pass it.

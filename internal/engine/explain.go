@@ -106,6 +106,31 @@ func causeOf(timedOut error) error {
 	return errs.ErrUnavailable
 }
 
+// presentCause is for a call whose time has just run out, and that stood in no line.
+func (e *Engine) presentCause(key string) error {
+	if e.store.Silent(key) {
+		return errs.ErrUnavailable
+	}
+	return errs.ErrNotAcquired
+}
+
+// Report tells the observer of a call that took no hold, and has just ended. wasLive says whether ctx was at its start.
+func (t *Target) Report(ctx context.Context, op, kindName string, start time.Time, wasLive bool, err error) {
+	if t.engine.config.Observer == nil {
+		return
+	}
+	e := event.Event{Op: op, Kind: kindName, Name: t.name, Start: start, Duration: time.Since(start), Err: err}
+	if wasLive && err != nil && errors.Is(err, ctx.Err()) {
+		e.Cause = t.engine.presentCause(t.key)
+	}
+	t.engine.config.Observer(ctx, e)
+}
+
+// Warn logs an error that no caller will get.
+func (t *Target) Warn(message string, err error) {
+	t.engine.warn(message, zap.String("name", t.name), zap.Error(err))
+}
+
 // fail tells the observer of a call that has failed, and returns its error as the caller must get it.
 func (e *Engine) fail(ctx context.Context, op string, kind *Kind, name string, start time.Time, err error) error {
 	err, cause := bare(err)

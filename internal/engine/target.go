@@ -82,16 +82,11 @@ func (r request) announced() (*Hold, error) {
 		return nil, r.engine.fail(r.ctx, r.kind.Name, r.kind, r.name, r.start, err)
 	case r.engine.config.Observer == nil:
 	case h == nil:
-		r.Report(r.ctx, event.Result, r.kind.Name, r.start, nil)
+		r.engine.config.Observer.Report(r.ctx, event.Result, r.kind.Name, r.name, r.start, nil)
 	default:
 		h.announce(r.start)
 	}
 	return h, nil
-}
-
-// Report tells the observer of an operation that began at start and has just ended.
-func (t *Target) Report(ctx context.Context, op, kindName string, start time.Time, err error) {
-	t.engine.config.Observer.Report(ctx, op, kindName, t.name, start, err)
 }
 
 // NoteFreed ends this client's holds, because the key was deleted after the given time.

@@ -21,6 +21,8 @@ const (
 	kindName = "rate limiter"
 	// cheap is a time whose permits nobody would miss.
 	cheap = 10 * time.Millisecond
+	// lateness is what a busy process may add to a round trip and a sleep.
+	lateness = 5 * time.Millisecond
 )
 
 var takeScript = scripts.Load("ratelimit/take")
@@ -62,32 +64,28 @@ type Answer struct {
 
 // Allow takes n permits if they are there now.
 func (l *Limiter) Allow(ctx context.Context, n int) (Answer, error) {
-	t, start := l.handle.Target(), time.Now()
+	t, start, live := l.handle.Target(), time.Now(), ctx.Err() == nil
 	answer, err := l.take(ctx, n)
 	err = errs.Wrap(kindName, t.Name(), err)
 	outcome := err
 	if err == nil && !answer.Taken {
 		outcome = errs.ErrNotAcquired
 	}
-	t.Report(ctx, event.Permit, kindName, start, outcome)
+	t.Report(ctx, event.Permit, kindName, start, live, outcome)
 	return answer, err
 }
 
 // Wait reserves n permits, and sleeps until they are due.
 func (l *Limiter) Wait(ctx context.Context, n int) error {
-	t, start := l.handle.Target(), time.Now()
+	t, start, live := l.handle.Target(), time.Now(), ctx.Err() == nil
 	err := errs.Wrap(kindName, t.Name(), l.wait(ctx, n))
-	t.Report(ctx, event.Permit, kindName, start, err)
+	t.Report(ctx, event.Permit, kindName, start, live, err)
 	return err
 }
 
 func (l *Limiter) wait(ctx context.Context, n int) error {
 	for {
-		patience := time.Duration(math.MaxInt64)
-		if deadline, ok := ctx.Deadline(); ok {
-			patience = time.Until(deadline)
-		}
-		answer, err := l.take(ctx, n, strconv.FormatInt(patience.Microseconds(), 10), strconv.Itoa(l.rule.Limit))
+		answer, err := l.take(ctx, n, strconv.FormatInt(l.patience(ctx).Microseconds(), 10), strconv.Itoa(l.rule.Limit))
 		switch {
 		case err != nil:
 			return err
@@ -103,6 +101,17 @@ func (l *Limiter) wait(ctx context.Context, n int) error {
 			return err
 		}
 	}
+}
+
+// patience returns how long the caller can sleep once it has the answer. Under overload each reservation
+// takes all of that, so with no time kept for a slow round trip every one would be missed.
+func (l *Limiter) patience(ctx context.Context) time.Duration {
+	deadline, ok := ctx.Deadline()
+	if !ok {
+		return math.MaxInt64
+	}
+	left := max(time.Until(deadline), 0)
+	return left - 2*l.handle.Link().RTT(l.handle.Target().Key()) - min(left/10, lateness)
 }
 
 // take runs the script. A caller who will wait gives its last two arguments.

@@ -34,11 +34,12 @@ type scene struct {
 	ctx    context.Context
 	client *leash.Client
 	logs   *observer.ObservedLogs
-	failed atomic.Pointer[leash.Event] // the last call for a lock that failed
+	failed atomic.Pointer[leash.Event] // the last call for a lock or a permit that failed
 
 	// The rest is for virtual time only.
 	redis           *miniredis.Miniredis
 	refuses, isMute atomic.Bool
+	delay           atomic.Int64 // of each write, in nanoseconds
 	sockets         sync.Map
 }
 
@@ -46,7 +47,7 @@ func (s *scene) watching() []leash.Option {
 	core, logs := observer.New(zap.DebugLevel)
 	s.logs = logs
 	return []leash.Option{leash.WithLogger(zap.New(core)), leash.WithObserver(func(_ context.Context, e leash.Event) {
-		if e.Op == "acquire" && e.Err != nil {
+		if (e.Op == "acquire" || e.Op == "permit") && e.Err != nil {
 			s.failed.Store(&e)
 		}
 	})}
@@ -87,7 +88,7 @@ func (s *scene) dial(context.Context, string, *net.Dialer, *tls.Config) (net.Con
 		return nil, errors.New("connection refused")
 	}
 	conn, err := s.redis.Dial()
-	socket := &mutable{Conn: conn, isMute: &s.isMute}
+	socket := &mutable{Conn: conn, isMute: &s.isMute, delay: &s.delay}
 	s.sockets.Store(socket, nil)
 	return socket, err
 }
@@ -103,6 +104,7 @@ func (s *scene) cut() {
 type mutable struct {
 	net.Conn
 	isMute *atomic.Bool
+	delay  *atomic.Int64
 	closed atomic.Bool
 }
 
@@ -115,6 +117,7 @@ func (c *mutable) Write(p []byte) (int, error) {
 	if c.isMute.Load() && !c.closed.Load() {
 		return len(p), nil
 	}
+	time.Sleep(time.Duration(c.delay.Load()))
 	return c.Conn.Write(p)
 }
 
