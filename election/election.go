@@ -15,6 +15,7 @@ import (
 	"github.com/leash/leash/internal/errs"
 	"github.com/leash/leash/internal/handle"
 	"github.com/leash/leash/internal/keys"
+	"github.com/leash/leash/internal/link"
 	"github.com/leash/leash/internal/store"
 	"github.com/leash/leash/scripts"
 )
@@ -78,14 +79,19 @@ func (e *Election) Run(ctx context.Context, id string, lead func(context.Context
 	}
 	campaign, stop := t.UntilStop(ctx)
 	defer stop()
-	for campaign.Err() == nil {
+	for warned := false; campaign.Err() == nil; {
 		office, _, err := t.Enter(campaign, candidate, id)
 		switch {
 		case final(err):
 			return err
 		case err != nil:
+			if !warned && campaign.Err() == nil && !link.IsOutage(err) { // the link logs those
+				warned = true
+				t.Warn("leash cannot stand for an election, and keeps trying", err)
+			}
 			_ = t.Sleep(campaign, retryAfter) // the loop's condition tells why it ended early
 		default:
+			warned = false
 			if inOffice, err := serve(office, lead); inOffice {
 				return err
 			}

@@ -94,6 +94,26 @@ func TestARefusedRenewalIsStillLogged(t *testing.T) {
 	})
 }
 
+func TestACandidateThatIsRefusedSaysSoOnce(t *testing.T) {
+	inVirtualTime(t, "NOPERM", func(s *scene) {
+		s.ok(s.client.Ping(s.ctx))
+		s.redis.SetError("NOPERM this user may not")
+		time.AfterFunc(time.Minute, func() { s.redis.SetError("") })
+		s.ok(s.client.GetElection("n").Run(s.ctx, "me", nothing))
+		equal(s, strings.Contains(fmt.Sprint(s.logged("cannot stand")), "NOPERM"), true)
+	})
+	inVirtualTime(t, "wrong password", func(s *scene) {
+		s.redis.RequireAuth("another")
+		s.is(s.client.GetElection("n").Run(s.within(s.ctx, time.Minute), "me", nothing), context.DeadlineExceeded)
+		s.logged("cannot stand")
+	})
+	inVirtualTime(t, "but not of an outage", func(s *scene) {
+		outages["refused"](s, true)
+		s.is(s.client.GetElection("n").Run(s.within(s.ctx, time.Minute), "me", nothing), context.DeadlineExceeded)
+		s.logged(began)
+	})
+}
+
 func TestAStuckLoggerHoldsUpNeitherCallsNorClose(t *testing.T) {
 	inVirtualTime(t, "loading", func(s *scene) {
 		stuck := make(chan struct{})
