@@ -1,6 +1,7 @@
 package engine
 
 import (
+	"errors"
 	"time"
 
 	"github.com/leash/leash/internal/errs"
@@ -13,6 +14,9 @@ import (
 func (h *Hold) Downgrade() (*Hold, error) {
 	start := time.Now()
 	known, err := h.beginDowngrade()
+	if errors.Is(err, errs.ErrClosed) {
+		_ = h.Unlock() // Stop waits for it
+	}
 	if err != nil {
 		return nil, errs.Wrap("downgrade", h.name, err)
 	}

@@ -53,6 +53,15 @@ func TestCloseFreesALock(t *testing.T) {
 		s.is(outer.Unlock(), leash.ErrClosed)
 		equal(s, s.redis.Exists("n"), false)
 	})
+	inVirtualTime(t, "at a Downgrade too", func(s *scene) {
+		write := s.must(s.client.GetReadWriteLock("n").WriteLock().Lock(s.ctx))
+		defer pass(halfSecond) // a second Close would wait on a mutex, which stops virtual time
+		go s.client.Close()
+		pass(100 * time.Millisecond)
+		_, err := write.Downgrade()
+		s.is(err, leash.ErrClosed)
+		equal(s, s.redis.Exists("n"), false)
+	})
 	inVirtualTime(t, "and keeps a once's result", func(s *scene) {
 		time.AfterFunc(time.Second, func() { _ = s.client.Close() })
 		_, err := s.client.GetOnce("n", time.Hour).Do(s.ctx, func(ctx context.Context) ([]byte, error) {
@@ -84,6 +93,18 @@ func TestShutdownPassesItsDeadlineByHalfASecondAtMost(t *testing.T) {
 		inVirtualTime(t, outage, func(s *scene) {
 			hold := s.must(s.client.GetLock("n").Lock(s.ctx))
 			context.AfterFunc(hold.Context(), func() { _ = hold.Unlock() })
+			setDown(s, true)
+			overrun(s)
+		})
+		inVirtualTime(t, outage+"/with subscriptions", func(s *scene) {
+			s.must(s.client.GetLock("n").Lock(s.ctx))
+			s.must(s.open().GetLock("other").Lock(s.ctx))
+			go s.client.GetLock("other").Lock(s.ctx)
+			go func() {
+				for range s.client.GetElection("office").Watch(s.ctx) { //nolint:revive // until ErrClosed
+				}
+			}()
+			pass(time.Second)
 			setDown(s, true)
 			overrun(s)
 		})
