@@ -18,6 +18,7 @@ func TestPermits(t *testing.T) {
 			"bounds":                     permitsHaveBounds,
 			"all are renewed":            allPermitsAreRenewed,
 			"a large hold is not passed": largeHoldIsNotPassed,
+			"a large hold gives up":      largeHoldGivesUp,
 			"a deploy raises the total":  deployRaisesTotal,
 			"a deploy lowers the total":  deployLowersTotal,
 			"neither total starves":      neitherTotalStarves,
@@ -83,6 +84,25 @@ func largeHoldIsNotPassed(f *fixture) {
 	notYet(f, later)
 	f.ok(hold.Unlock())
 	f.ok(f.granted(later).Unlock())
+}
+
+// Those behind it fit, and nothing but its leaving can tell them.
+func largeHoldGivesUp(f *fixture) {
+	f.lock(f.ctx, f.semaphore(4))
+	client := f.client(leash.WithoutRechecks())
+	ctx, giveUp := context.WithCancel(f.ctx)
+	defer giveUp()
+	begin(ctx, client.GetSemaphore(f.name, 4, leash.Permits(4)))
+	f.awaitQueue(1)
+	near, far := begin(f.ctx, client.GetSemaphore(f.name, 4)), begin(f.ctx, f.semaphore(4))
+	f.awaitQueue(2)
+	notYet(f, near)
+	notYet(f, far)
+	start := time.Now()
+	giveUp()
+	f.granted(near)
+	f.granted(far)
+	equal(f, time.Since(start) < 15*time.Second, true) // and not at the holder's expiry
 }
 
 func deployRaisesTotal(f *fixture) {

@@ -146,9 +146,14 @@ func (ln *line) giveUp(w *waiter) {
 	}
 }
 
-// mustIntroduce reports whether the head has a place of its own from which it has never asked. It would not hear its call.
+// mustIntroduce reports whether the head would not hear its call: it has a place of its own from which it has never asked,
+// or the last refusal was of other permits.
 func (ln *line) mustIntroduce(head *waiter) bool {
-	return head.seat != nil && head.seat.attempts == 0 && ln.failure == nil && !ln.lane.blocks(ln.kind)
+	unheard := head.seat != nil && head.seat.attempts == 0
+	if s := ln.seat; s != nil {
+		unheard = unheard || s.terms.permits != head.terms.permits || s.terms.resizable != head.terms.resizable
+	}
+	return unheard && ln.failure == nil && !ln.lane.blocks(ln.kind)
 }
 
 func (ln *line) timeOut(w *waiter) {

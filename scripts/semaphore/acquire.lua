@@ -41,6 +41,8 @@ local first = queue and redis.call('zrange', queue, 0, 1) or {}
 first = first[1] == owner and first[2] or first[1]
 local waiting = first and string.sub(first, 1, 1) ~= '!'
 local others = wanted > 1 and waiting and redis.call('zcount', queue, '-inf', '(0') or 0
+-- Those who could not pass were woken in vain, and need another call. The place may have been taken for a larger hold.
+local recall = waiting and (each > 1 or resizable or impassable(first) or impassable(owner))
 if leave(queue, owner) and others > 0 then others = others - 1 end
 
 --include company
@@ -54,6 +56,5 @@ for i = 1, wanted do
   granted = i
 end
 extend(semaphore, lease)
--- Those who could not pass were woken in vain, and need another call.
-if waiting and (each > 1 or resizable or impassable(first)) then wakeFirst(ARGV[8], ARGV[9], queue, math.max(total - taken, 1)) end
+if recall then wakeFirst(ARGV[8], ARGV[9], queue, math.max(total - taken, 1)) end
 return {'granted', granted}
