@@ -79,6 +79,12 @@ func TestLsShowsLocksOfEveryKindAndNothingElse(t *testing.T) {
 	s.run(0, "ls", "--json", "nothing").printed(`^\[\]$`)
 }
 
+func TestASemaphoreShowsPermitsAndNotHolders(t *testing.T) {
+	s := anySite(t)
+	s.hold(t.Context(), s.client().GetSemaphore("pool", 4, leash.Permits(3)))
+	s.run(0, "ls").printed(`^pool +semaphore 3/4 `)
+}
+
 func TestLsNeverReadsApplicationKeysWhole(t *testing.T) {
 	s := realSite(t)
 	s.addApplicationKeys()

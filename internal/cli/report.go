@@ -89,7 +89,7 @@ func kindOf(lock survey.Lock) string {
 	case lock.Foreign:
 		return "mutex?"
 	case lock.Layout == store.LayoutSemaphore:
-		return fmt.Sprintf("semaphore %d/%d", len(lock.Holders), lock.Permits)
+		return fmt.Sprintf("semaphore %d/%d", lock.Taken(), lock.Permits)
 	}
 	return lock.Layout
 }

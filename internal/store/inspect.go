@@ -51,12 +51,14 @@ type Holder = struct {
 func (s State) Kept() bool { return s.Layout == LayoutOnce && len(s.Holders) == 0 }
 
 // Locked reports whether a newcomer would find no room.
-func (s State) Locked() bool {
-	held := 0
+func (s State) Locked() bool { return len(s.Holders) > 0 && s.Taken() >= s.Permits }
+
+// Taken returns how many of a semaphore's permits are held.
+func (s State) Taken() (permits int) {
 	for _, h := range s.Holders {
-		held += h.Count
+		permits += h.Count
 	}
-	return len(s.Holders) > 0 && held >= s.Permits
+	return permits
 }
 
 // Holders returns the holders under their public type.
