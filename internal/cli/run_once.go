@@ -11,6 +11,7 @@ import (
 
 	"github.com/leash/leash"
 	"github.com/leash/leash/internal/cli/job"
+	"github.com/leash/leash/internal/engine"
 	"github.com/leash/leash/once"
 )
 
@@ -37,7 +38,7 @@ func (r *runner) runOnce(ctx context.Context, spec job.Spec) error {
 		if !detach() {
 			return nil, context.Cause(ctx)
 		}
-		spec.Env, spec.Deadline = r.environment(held, marker), r.deadline(time.Now())
+		spec.Env, spec.Deadline = r.environment(held, marker), engine.Deadline(held, r.name).Add(r.grace())
 		spec.Lost, spec.Held = held.Done(), func() bool { return held.Err() == nil }
 		ran = true
 		if ending, startErr = job.Run(spec); startErr != nil || ending.Evicted || ending.Status != 0 {

@@ -3,6 +3,7 @@ package engine
 import (
 	"context"
 	"strings"
+	"time"
 )
 
 // mostClaims bounds the list that each call searches.
@@ -84,6 +85,11 @@ func Holding(ctx context.Context, name string) bool {
 		}
 	}
 	return false
+}
+
+// Deadline returns until when the lease of a hold in ctx can be trusted. There must be one of that name.
+func Deadline(ctx context.Context, name string) time.Time {
+	return holdNamed(ctx, name).grant.deadline()
 }
 
 // WithoutHolds returns a context that has no claims.
