@@ -206,6 +206,17 @@ func TestLockIsHeldUntilTheSignalledGroupIsGone(t *testing.T) {
 	p.exits(76)
 }
 
+// A supervisor may signal every process at once, and the shell can be gone before leash has seen its own signal.
+func TestLockIsHeldWhenTheGroupIsSignalledDirectly(t *testing.T) {
+	t.Parallel()
+	s := anySite(t)
+	const worker = `trap "" TERM; kill -TERM 0; echo stopping; read line`
+	p := s.script("job", `sh -c '`+worker+`'; echo done`).await("stopping")
+	s.script("job --wait 0.3", "true").exits(75)
+	p.say("").exits(143).hid("done")
+	s.mustBeFree("job")
+}
+
 func TestRunSaysWhyAFreeLockIsRefused(t *testing.T) {
 	s := anySite(t)
 	s.Do("ZADD", keys.Queue("job"), "-1", "other", "9000000000000", "!other")

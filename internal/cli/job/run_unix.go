@@ -21,7 +21,7 @@ type group struct {
 	guard    *guard
 
 	suspendAsked bool // leash has passed on a SIGTSTP
-	askedToEnd   bool // leash has passed on a signal that asks for that
+	askedToEnd   bool // leash has passed on a signal that asks for that, or the leader has died of one
 	interrupted  bool // leash has passed on a SIGINT
 }
 
@@ -105,7 +105,9 @@ func (g *group) supervise() Ending {
 			case stopped(status):
 				g.followStop(status.StopSignal())
 			default:
+				// A supervisor may signal every process, and the leader die before leash has seen its own signal.
 				last = &status
+				g.askedToEnd = g.askedToEnd || status.Signal() == unix.SIGTERM || status.Signal() == unix.SIGHUP
 			}
 		}
 	}
