@@ -19,7 +19,8 @@ func (r *record) check(t *testing.T) []violation {
 			found = append(found, violation{c.promise, fmt.Sprintf("at %v, %s", c.at, c.detail)})
 		}
 	}
-	return slices.Concat(found, r.checkLosses(), r.checkClaims(t), r.checkDraws(t), r.checkLatches(t))
+	return slices.Concat(found, r.checkLosses(), r.checkClaims(t), r.checkDraws(t), r.checkLatches(t),
+		r.checkOnces(), r.checkSightings(), r.checkAllowances())
 }
 
 func (r *record) checkClaims(t *testing.T) []violation {
@@ -92,8 +93,7 @@ func (r *record) checkLatches(t *testing.T) []violation {
 		lives[c.latch] = life
 	}
 	for name, life := range lives {
-		harmed := func(i incident) bool { return i.harm != harmless && i.overlaps(life) }
-		if slices.ContainsFunc(r.incidents, harmed) {
+		if r.harmedDuring(life) {
 			delete(histories, name)
 		}
 	}

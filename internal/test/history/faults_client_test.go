@@ -51,6 +51,7 @@ var prey = func() []string {
 	for _, name := range []string{
 		"lock/acquire", "lock/release", "lock/recount", "lock/renew", "mutex/acquire", "mutex/release",
 		"readwrite/read_release", "readwrite/write_release", "semaphore/acquire", "semaphore/release",
+		"once/acquire", "once/release", "election/acquire", "election/release", "ratelimit/take",
 	} {
 		matches = append(matches, scripts.Load(name).SHA)
 	}

@@ -1,6 +1,7 @@
 package history
 
 import (
+	"context"
 	"slices"
 	"sync"
 	"testing"
@@ -24,26 +25,41 @@ func TestPlantedBugs(t *testing.T) {
 	var running sync.WaitGroup
 	defer running.Wait()
 	for name, bug := range map[string]struct {
+		jobs     []func(*worker, context.Context)
 		breaks   string
 		sabotage func(*round, *embedded.Server)
 	}{
-		"held keys vanish": {exclusion, deleting(lockNames...)},
-		"counter is rewound": {unique, func(r *round, s *embedded.Server) {
+		"held keys vanish": {jobs, exclusion, deleting(lockNames...)},
+		"counter is rewound": {jobs, unique, func(r *round, s *embedded.Server) {
 			if counter := r.sequenceName(sequences[0]); s.Exists(counter) {
 				_ = s.Set(counter, "1")
 			}
 			r.processes[0].crash() // a new client cannot know
 			time.Sleep(pace)
 		}},
-		"tokens fall": {rising, func(r *round, s *embedded.Server) {
+		"tokens fall": {jobs, rising, func(r *round, s *embedded.Server) {
 			s.SetTime(r.record.start.Add(-r.record.now()))
 			s.Del(keys.Fence("", "", false))
+		}},
+		"office vanishes": {coordination, exclusion, deleting(officeName)},
+		"debt vanishes":   {coordination, withinRate, deleting(quotaName)},
+		"results vanish": {coordination, oneResult, func(r *round, s *embedded.Server) {
+			for _, key := range s.Keys() {
+				if keepsResult(r.bed.nodes[0], key) {
+					s.Del(key)
+				}
+			}
+		}},
+		"leader is misnamed": {coordination, trueLeader, func(r *round, _ *embedded.Server) {
+			const misname = "return redis.call('exists', KEYS[1]) == 1 and redis.call('hset', KEYS[1], 'id', 'nobody')"
+			r.bed.nodes[0].Do("EVAL", misname, "1", officeName)
 		}},
 	} {
 		running.Go(func() {
 			t.Run(name, func(t *testing.T) {
 				s := startEmbedded(t)
 				r := newRun(t, loneBed("miniredis", redistest.Dial(t, s.Addr()), nil), seed, newTotals())
+				r.jobs = bug.jobs
 				expectViolation(t, r, bug.breaks, func(r *round) { bug.sabotage(r, s) })
 			})
 		})

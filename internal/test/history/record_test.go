@@ -69,12 +69,15 @@ type incident struct {
 
 // The promises that a violation can name.
 const (
-	exclusion = "exclusion"
-	rising    = "rising values"
-	unique    = "unique IDs"
-	counting  = "latch count"
-	outcomes  = "outcomes"
-	liveness  = "liveness"
+	exclusion  = "exclusion"
+	rising     = "rising values"
+	unique     = "unique IDs"
+	counting   = "latch count"
+	oneResult  = "one result"
+	trueLeader = "true leader"
+	withinRate = "rate"
+	outcomes   = "outcomes"
+	liveness   = "liveness"
 )
 
 type violation struct{ promise, detail string }
@@ -98,6 +101,10 @@ type record struct {
 	waits      []wait
 	losses     []loss
 	latchCalls []latchCall
+	onceCalls  []onceCall
+	tenures    []tenure
+	sightings  []sighting
+	allowances []allowance
 	incidents  []incident
 	complaints []complaint
 }
@@ -124,6 +131,11 @@ func (r *record) suspect(format string, args ...any) {
 // harmedBy reports whether a fault at least so harmful had begun by then.
 func (r *record) harmedBy(at time.Duration, least harm) bool {
 	return slices.ContainsFunc(r.incidents, func(i incident) bool { return i.harm >= least && i.from <= at })
+}
+
+// harmedDuring reports whether a fault may have lost any data in that time.
+func (r *record) harmedDuring(s span) bool {
+	return slices.ContainsFunc(r.incidents, func(i incident) bool { return i.harm != harmless && i.overlaps(s) })
 }
 
 func (r *record) timeline() string {

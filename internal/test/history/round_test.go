@@ -26,6 +26,7 @@ type run struct {
 	bed          *bed
 	seed         uint64
 	totals       *totals
+	jobs         []func(*worker, context.Context) // of each of the processes
 	processes    []*process
 	fast         []*process
 	shops        []*process // the clients of a rush
@@ -36,7 +37,7 @@ type run struct {
 }
 
 func newRun(t *testing.T, b *bed, seed uint64, all *totals) *run {
-	r := &run{t: t, bed: b, seed: seed, totals: all, lastTokens: map[string]draw{}}
+	r := &run{t: t, bed: b, seed: seed, totals: all, jobs: slices.Concat(jobs, coordination), lastTokens: map[string]draw{}}
 	r.serverFaults = deck[serverFault]{dice: newDice(seed, b.name), cards: b.faults}
 	for i := range processCount {
 		r.processes = append(r.processes, startProcess(t, b, fmt.Sprint("client ", i), false))
@@ -66,7 +67,7 @@ func (r *round) play(nemesis func()) {
 	defer workers.Wait()
 	defer stop()
 	for _, p := range slices.Concat(r.processes, r.fast) {
-		work := jobs
+		work := r.jobs
 		if p.fast {
 			work = fastJobs
 		}

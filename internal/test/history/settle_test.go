@@ -10,6 +10,7 @@ import (
 
 	"github.com/leash/leash"
 	"github.com/leash/leash/internal/keys"
+	"github.com/leash/leash/internal/test/redistest"
 )
 
 // settle checks liveness once the faults have ended: every client can use everything.
@@ -28,6 +29,9 @@ func (r *round) settle() {
 				r.eventually(p.name+" taking "+what, func(ctx context.Context) error { return lock.Do(ctx, nothing) })
 			})
 		}
+		probes.Go(func() {
+			r.eventually(p.name+" leading", func(ctx context.Context) error { return client.GetElection(officeName).Run(ctx, p.name, nothing) })
+		})
 		probes.Go(func() { r.eventually(p.name+" renewing", func(ctx context.Context) error { return outlast(ctx, p) }) })
 		probes.Go(func() {
 			r.eventually(p.name+" drawing IDs", func(ctx context.Context) error { return r.drawAll(ctx, p) })
@@ -93,7 +97,7 @@ func (r *round) drawAll(ctx context.Context, p *process) error {
 	return nil
 }
 
-// leftovers reports the keys and subscriptions that nobody uses. It deletes the round's counters, which are the user's.
+// leftovers reports the keys and subscriptions that nobody uses. It deletes the round's counters and results, which are the user's.
 func (r *round) leftovers() error {
 	var left []string
 	for _, node := range r.bed.masters() {
@@ -101,6 +105,8 @@ func (r *round) leftovers() error {
 			switch {
 			case strings.Contains(key, idPrefix), strings.HasPrefix(key, latchPrefix):
 				_, _ = node.Try("DEL", key) // or else after the next round
+			case strings.HasPrefix(key, oncePrefix) && keepsResult(node, key):
+				_, _ = node.Try("DEL", key)
 			case !strings.HasPrefix(key, keys.Fence("", key, false)):
 				left = append(left, key)
 			}
@@ -115,4 +121,10 @@ func (r *round) leftovers() error {
 		return fmt.Errorf("it still has %q", left)
 	}
 	return nil
+}
+
+func keepsResult(node *redistest.Node, key string) bool {
+	reply, _ := node.Try("HEXISTS", key, "size") // a queue is no hash
+	kept, _ := reply.AsBool()
+	return kept
 }

@@ -22,7 +22,7 @@ const (
 
 var (
 	reentrantNames = []string{"a", "{a}", "订单 b"}
-	lockNames      = append([]string{mutexName, readWriteName, semaphoreName, hotLockName, hotMutexName}, reentrantNames...)
+	lockNames      = append([]string{mutexName, readWriteName, semaphoreName, hotLockName, hotMutexName, officeName}, reentrantNames...)
 )
 
 // jobs has one entry for each worker of a process. Two on one name also meet in the Client's own queue.
@@ -32,6 +32,11 @@ var jobs = []func(*worker, context.Context){
 	(*worker).useReadWrite, (*worker).useReadWrite,
 	(*worker).useSemaphore, (*worker).useSemaphore, (*worker).useWeights,
 	(*worker).useWholeLease, (*worker).drawIDs,
+}
+
+// coordination is more jobs. They stand apart so that a planted bug needs only the workers that it harms.
+var coordination = []func(*worker, context.Context){
+	(*worker).useOnce, (*worker).useOnce, (*worker).standForElection, (*worker).watchElection, (*worker).useQuota,
 }
 
 // worker is one goroutine of a process.
