@@ -18,7 +18,8 @@ func TestElection(t *testing.T) {
 	onEveryServer(t, map[string]func(*scene){
 		"three candidates": testThreeCandidates, "clean stop": testCleanStop, "slow to stop": testOfficeLastsUntilLeadReturns,
 		"lead's end": testLeadsEnd, "lost office": testLostOffice, "lost reply": testLostGrant, "outage": testRunOutlastsAnOutage,
-		"Close": testClose, "Close, stuck": testCloseWithAStuckLeader, "Watch": testWatch, "Watch, outage": testWatchOutlastsAnOutage,
+		"Close": testClose, "Close, stuck": testCloseWithAStuckLeader, "Watch": testWatch,
+		"Watch, woken": testWatcherIsWoken, "Watch, outage": testWatchOutlastsAnOutage,
 	})
 }
 
@@ -330,6 +331,20 @@ func testWatch(s *scene) {
 		s.Error("Watch goes on after ErrClosed")
 	}
 	s.is(await(s, "Shutdown", stopped), nil)
+}
+
+// testWatcherIsWoken lets the watcher fall asleep before each change, which it would otherwise find by looking.
+func testWatcherIsWoken(s *scene) {
+	c, w := s.client(), s.watch(s.client())
+	s.byMessage("the news", func() {
+		time.Sleep(100 * time.Millisecond)
+		a := s.stand(c, "a", nil)
+		_, leader := s.leads(a, "a")
+		w.awaitLeader(leader)
+		time.Sleep(100 * time.Millisecond)
+		s.withdraw(a)
+		w.awaitLeader(election.Leader{})
+	})
 }
 
 func testWatchOutlastsAnOutage(s *scene) {
