@@ -15,6 +15,7 @@ import (
 func beCandidate(p *self) error {
 	err := p.client.GetElection(name).Run(context.Background(), p.ID, func(ctx context.Context) error {
 		term, ok := leash.Token(ctx, name)
+		defer p.tell(report{What: "left", Number: term})
 		for now := time.Now(); ok && ctx.Err() == nil; now = time.Now() {
 			p.tell(report{What: "leads", Number: term, At: now})
 			time.Sleep(10 * time.Millisecond)
@@ -55,13 +56,16 @@ func testThreeCandidates(s *scene) {
 	delete(pods, leader.ID)
 
 	succession()
-	survivor := leader.ID
+	survivor, cutOffIn := leader.ID, leader.Term
 	networks[survivor].blackHole()
 	delete(pods, survivor)
 
 	for succession(); pods[leader.ID] == nil; {
 		succession()
 	}
+	s.eventually("the leader to step down with no word from Redis", func() bool {
+		return slices.ContainsFunc(f.heard("left"), func(r report) bool { return r.Pod == survivor && r.Number >= cutOffIn })
+	})
 	networks[survivor].heal()
 	f.shutDown(pods[leader.ID])
 
