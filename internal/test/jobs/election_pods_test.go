@@ -13,7 +13,8 @@ import (
 
 // beCandidate reports instants after which its context was live, so a delay can shorten an office but not stretch it.
 func beCandidate(p *self) error {
-	err := p.client.GetElection(name).Run(context.Background(), p.ID, func(ctx context.Context) error {
+	office := p.client.GetElection(name, leash.RecheckEvery(100*time.Millisecond)) // so that a lease that ends early in Redis shows
+	err := office.Run(context.Background(), p.ID, func(ctx context.Context) error {
 		term, ok := leash.Token(ctx, name)
 		defer p.tell(report{What: "left", Number: term})
 		for now := time.Now(); ok && ctx.Err() == nil; now = time.Now() {
