@@ -294,7 +294,7 @@ var kinds = map[string]kind{
 		admin:     lockKind.admin,
 		reentrant: true,
 	},
-	"semaphore": semaphoreKind(1),
+	"semaphore":           semaphoreKind(1),
 	"weighted semaphore":  semaphoreKind(2, leash.Permits(2)),
 	"resizable semaphore": semaphoreKind(1, leash.Resizable()),
 }

@@ -46,7 +46,7 @@ func TestCloseFreesALock(t *testing.T) {
 	inVirtualTime(t, "only at its last Unlock", func(s *scene) {
 		outer := s.must(s.client.GetLock("n").Lock(s.ctx))
 		inner := s.must(s.client.GetLock("n").Lock(outer.Context()))
-		go s.client.Close()
+		go func() { _ = s.client.Close() }()
 		pass(100 * time.Millisecond)
 		s.is(inner.Unlock(), leash.ErrClosed)
 		equal(s, s.redis.Exists("n"), true)
@@ -56,7 +56,7 @@ func TestCloseFreesALock(t *testing.T) {
 	inVirtualTime(t, "at a Downgrade too", func(s *scene) {
 		write := s.must(s.client.GetReadWriteLock("n").WriteLock().Lock(s.ctx))
 		defer pass(halfSecond) // a second Close would wait on a mutex, which stops virtual time
-		go s.client.Close()
+		go func() { _ = s.client.Close() }()
 		pass(100 * time.Millisecond)
 		_, err := write.Downgrade()
 		s.is(err, leash.ErrClosed)
@@ -99,7 +99,7 @@ func TestShutdownPassesItsDeadlineByHalfASecondAtMost(t *testing.T) {
 		inVirtualTime(t, outage+"/with subscriptions", func(s *scene) {
 			s.must(s.client.GetLock("n").Lock(s.ctx))
 			s.must(s.open().GetLock("other").Lock(s.ctx))
-			go s.client.GetLock("other").Lock(s.ctx)
+			go func() { _, _ = s.client.GetLock("other").Lock(s.ctx) }()
 			go func() {
 				for range s.client.GetElection("office").Watch(s.ctx) { //nolint:revive // until ErrClosed
 				}
