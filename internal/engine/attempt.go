@@ -47,7 +47,9 @@ func (ln *line) newSeat(w *waiter) *seat {
 	if w.ticket != nil {
 		depth = w.ticket.depth + 1
 	}
-	return &seat{owner: w.engine.names.New(ln.kind.Form, ln.lane.key, depth), terms: w.terms, since: w.start}
+	owner := w.engine.names.New(ln.kind.Form, ln.lane.key, depth)
+	owner.Fair = w.options.Fair
+	return &seat{owner: owner, terms: w.terms, since: w.start}
 }
 
 // vacate undoes what a seat, which may be nil, has left in the store.

@@ -121,6 +121,9 @@ func (r *Redis) Acquire(ctx context.Context, deadline time.Time, o *Owner, ask A
 		if r.subscribe(o, reason, shardChannel); offered {
 			answer.Offered = r.place
 		}
+		if reason == "listen" {
+			answer.RetryIn = r.retryBehindJava(o, answer.RetryIn)
+		}
 	}
 	answer.Sent = sent
 	return answer, nil

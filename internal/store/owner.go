@@ -17,6 +17,8 @@ type Owner struct {
 	Form *Form
 	Key  string
 	Name string
+	// Fair is true if Java may wait for the key, or hold it, as an RFairLock.
+	Fair bool
 	// Legacy is what Release passes to its script last, to be stored.
 	Legacy []string
 
@@ -74,5 +76,5 @@ func (o *Owner) Downgraded(form *Form) *Owner {
 // Exporting returns the first holder of a lock in the form of its importers. Once it has exported,
 // it keeps a deadline of its own as they do, because they extend the key too.
 func (o *Owner) Exporting(form *Form) *Owner {
-	return &Owner{Form: form, Key: o.Key, Name: o.Name, keys: form.Keys(o.Key, 1)}
+	return &Owner{Form: form, Key: o.Key, Name: o.Name, Fair: o.Fair, keys: form.Keys(o.Key, 1)}
 }

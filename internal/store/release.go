@@ -39,7 +39,7 @@ func (r *Redis) Release(deadline time.Time, o *Owner, busy time.Duration) (relea
 		channel = o.Form.Herald(o.Key)
 	}
 	args := append(make([]string, 0, 5), o.Name, r.wakePrefix, channel, r.link.ShardTag(o.Key))
-	args = append(r.withHandOff(args, o, busy), o.Legacy...)
+	args = append(r.withFair(r.withHandOff(args, o, busy), o), o.Legacy...)
 	// The side keys can be spared, as all their entries expire.
 	call := link.Call{Script: o.Form.Release, Keys: o.keys, Spare: len(o.keys) - 1, Args: args, Repeatable: true}
 	if o.acquiring != nil {

@@ -24,7 +24,7 @@ if layout == 'read-write lock' then
   announce(ARGV[3], ARGV[4], '1')
   wakeFirst(ARGV[2], ARGV[4], KEYS[2], -1)
 else
-  if layout == 'lock' or layout == 'election' then announce(ARGV[3], ARGV[4], '0') end
+  if layout == 'lock' or layout == 'election' then announce(ARGV[3], ARGV[4], '0', layout == 'lock') end
   wakeFirst(ARGV[2], ARGV[4], KEYS[2], math.max(permits, 1))
 end
 return #holders > 0 and 1 or 0

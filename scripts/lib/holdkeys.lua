@@ -1,8 +1,11 @@
 -- Java takes a reader for alive while it has a hold key, of which there is one for each count.
 -- They lie outside the key prefix, and leash keeps deadlines of its own, so an ACL may deny them: hence pcall.
+local function besideLock(lock, suffix)
+  return (string.find(lock, '{', 1, true) and lock or '{' .. lock .. '}') .. ':' .. suffix
+end
+
 local function holdKey(lock, reader, i)
-  local base = string.find(lock, '{', 1, true) and lock or '{' .. lock .. '}'
-  return base .. ':' .. reader .. ':rwlock_timeout:' .. i
+  return besideLock(lock, reader .. ':rwlock_timeout:' .. i)
 end
 
 local function setHoldKeys(lock, reader, from, to, ms)

@@ -23,7 +23,7 @@ end
 
 -- Removes leash's dead readers from a lock in read mode, and the lock if they were all. leases holds their deadlines, and may be nil.
 -- Returns whether the lock is free, and whether only Java is sure to read on.
--- Java's readers go with the hash's TTL: Redisson 3.52 lets the hold keys of live ones expire.
+-- Java's readers go all together, when the TTL that they gave the hash has run out.
 local function sweepReaders(lock, leases, now)
   local dated, foreign = nil, false
   if leases then
@@ -36,7 +36,12 @@ local function sweepReaders(lock, leases, now)
   end
   -- While one deadline stands, the others need no look. A reader without one lost it with the whole key.
   if dated == 0 and redis.call('hlen', lock) > 1 then foreign = sweepUndated(lock) end
-  if redis.call('hlen', lock) > 1 then return false, foreign end
+  if foreign then
+    --include javareaders
+    if not outlivedJava(lock, now) then return false, true end
+  elseif redis.call('hlen', lock) > 1 then
+    return false, false
+  end
   redis.call('del', lock, type(dated) == 'number' and leases or lock)
   return true, false
 end

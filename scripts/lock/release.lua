@@ -1,15 +1,15 @@
 -- Removes an owner from a lock, or else from its queue, and hands the lock to whoever is next, or wakes them.
 -- KEYS: lock, [queue]
--- ARGV: owner, prefix of the wake channels, Java's channel or "", the slot's hash tag or "", [what a hand-off passes on]
+-- ARGV: owner, prefix of the wake channels, Java's channel or "", the slot's hash tag or "", [what a hand-off passes on or "", ["fair"]]
 -- Reply: 0 if the owner did not hold the lock; else 1, or 2 if somebody listens on Java's channel
 --        After 2 it has woken nobody: the caller gives Java a head start, and then runs it again.
 -- Safe to run twice, and when memory is full.
-local lock, queue, owner, busy = KEYS[1], KEYS[2], ARGV[1], ARGV[5]
+local lock, queue, owner, busy = KEYS[1], KEYS[2], ARGV[1], ARGV[5] ~= '' and ARGV[5]
 --include announce
 local first = queue and redis.call('zrange', queue, '0', '0')[1]
 if not first then
   if redis.pcall('hdel', lock, owner) ~= 1 then return 0 end
-  return announce(ARGV[3], ARGV[4], '0') and 2 or 1
+  return announce(ARGV[3], ARGV[4], '0', ARGV[6]) and 2 or 1
 end
 
 --include handoff
@@ -17,7 +17,7 @@ local held = redis.pcall('hexists', lock, owner) == 1
 if not held then
   leave(queue, owner)
   if first == owner then first = (redis.pcall('zrange', queue, '0', '0') or {})[1] end
-elseif announce(ARGV[3], ARGV[4], '0') then
+elseif announce(ARGV[3], ARGV[4], '0', ARGV[6]) then
   redis.call('hdel', lock, owner)
   return 2
 end

@@ -32,6 +32,11 @@ for i = 1, wanted do
   redis.call('zadd', leases, clock() + lease, reader)
   if ARGV[5] ~= '' then setHoldKeys(lock, reader, 1, 1, lease) end
 end
-extend(lock, lease)
+if ARGV[5] ~= '' and not ttl then
+  --include javareaders
+  extendBesideJava(lock, leases, lease)
+else
+  extend(lock, lease)
+end
 extend(leases, lease)
 return {'granted', wanted}

@@ -10,6 +10,7 @@ import (
 	"sync"
 	"time"
 
+	"github.com/leash/leash"
 	"github.com/leash/leash/internal/test/redistest"
 )
 
@@ -17,7 +18,8 @@ import (
 type crowd struct {
 	clients, goroutines, threads int
 	work                         time.Duration
-	within                       int64 // turns by which each side must have had leastTurns
+	within                       int64 // turns by which each side must have had leastTurns, or 0 if neither is owed any
+	fair                         bool
 }
 
 // Shares are counted in turns, not in time, so a slow machine changes only how long this takes.
@@ -37,16 +39,36 @@ func steadyContention(s *scene) {
 		{clients: 4, goroutines: 1, threads: 1, work: time.Millisecond, within: 3 * turnsMeasured},
 		{clients: 1, goroutines: 1, threads: 4, work: time.Millisecond, within: turnsMeasured},
 	} {
-		s.sub(fmt.Sprintf("%dx%d-go-%d-java-%v", c.clients, c.goroutines, c.threads, c.work), c.contend)
+		s.sub(c.String(), c.contend)
 	}
+}
+
+// Each side has a queue of its own, so neither is owed a share. The lock must only keep going round.
+func fairContention(s *scene) {
+	for _, c := range []crowd{
+		{fair: true, clients: 1, goroutines: 4, threads: 4},
+		{fair: true, clients: 4, goroutines: 1, threads: 4},
+		{fair: true, clients: 1, goroutines: 4, threads: 1, work: time.Millisecond},
+		{fair: true, clients: 1, goroutines: 1, threads: 4, work: time.Millisecond},
+	} {
+		s.sub(c.String(), c.contend)
+	}
+}
+
+func (c crowd) String() string {
+	return fmt.Sprintf("%dx%d-go-%d-java-%v", c.clients, c.goroutines, c.threads, c.work)
 }
 
 func (c crowd) contend(s *scene) {
 	turnsName := s.name + ":turns"
-	doors := s.lock(s.client().GetLock(s.name))
-	theirs := []call{s.parkJava(s.java(), lockChannel, "contend", s.name, turnsName, c.work.Milliseconds())}
+	kind, places, opts := "lock", c.clients, []leash.LockOption(nil)
+	if c.fair {
+		kind, places, opts = "fair", c.clients*c.goroutines, []leash.LockOption{leash.Fair()}
+	}
+	doors := s.lock(s.client().GetLock(s.name, opts...))
+	theirs := []call{s.parkJava(s.java(), lockChannel, "contend", kind, s.name, turnsName, c.work.Milliseconds())}
 	for len(theirs) < c.threads {
-		theirs = append(theirs, s.java().start("contend", s.name, turnsName, c.work.Milliseconds()))
+		theirs = append(theirs, s.java().start("contend", kind, s.name, turnsName, c.work.Milliseconds()))
 	}
 
 	ctx, stop := context.WithCancel(s.ctx)
@@ -68,7 +90,7 @@ func (c crowd) contend(s *scene) {
 		for range c.goroutines {
 			contending.Go(func() {
 				for ctx.Err() == nil {
-					err := client.GetLock(s.name).Do(ctx, func(context.Context) error { return takeTurn(s.ctx) })
+					err := client.GetLock(s.name, opts...).Do(ctx, func(context.Context) error { return takeTurn(s.ctx) })
 					if err != nil && !errors.Is(err, context.Canceled) {
 						s.Error(err)
 						return
@@ -77,7 +99,7 @@ func (c crowd) contend(s *scene) {
 			})
 		}
 	}
-	redistest.Eventually(s.T, "Go to queue", func() bool { return s.goWaiters() == c.clients })
+	redistest.Eventually(s.T, "Go to queue", func() bool { return s.goWaiters() == places })
 	start := time.Now()
 	s.check(doors.Unlock())
 
@@ -102,7 +124,7 @@ func (c crowd) contend(s *scene) {
 	share, goRun, javaRun := tally(ours, taken)
 	s.Logf("of %d turns in %v, Go took %.0f%% and Java %.0f%%; the longest runs were %d and %d",
 		taken, elapsed.Round(time.Millisecond), 100*share, 100*(1-share), goRun, javaRun)
-	if fewest < leastTurns {
+	if c.within > 0 && fewest < leastTurns {
 		s.Errorf("one side is shut out: it had %d turns, want %d at least", fewest, leastTurns)
 	}
 }

@@ -28,7 +28,7 @@ func sharedLatch(s *scene) {
 
 	s.sub("go-waits", func(s *scene) {
 		java := s.java()
-		s.wantOneEarlyRound(func() time.Duration {
+		s.wantOneRoundWithin(recheck/2, func() time.Duration {
 			latch := s.client().GetCountDownLatch(s.name)
 			java.want(true, "trySetCount", s.name, 2)
 			expect(s, false)(latch.TrySetCount(s.ctx, 9))

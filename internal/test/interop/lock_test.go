@@ -74,13 +74,7 @@ func awkwardNames(s *scene) {
 
 func importerKeepsJavaOut(s *scene) {
 	outer := s.lock(s.client().GetLock(s.name))
-	exported, err := leash.Export(outer.Context(), s.name)
-	s.check(err)
-	callee := s.client()
-	ctx, err := callee.Import(s.ctx, exported)
-	s.check(err)
-	inner, err := callee.GetLock(s.name).Lock(ctx)
-	s.check(err)
+	inner := s.imported(outer)
 
 	s.check(outer.Unlock())
 	s.java().want(false, "tryLock", "lock", s.name)

@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/leash/leash"
+	"github.com/leash/leash/internal/test/redistest"
 )
 
 func readersAndWriters(s *scene) {
@@ -164,6 +165,95 @@ func deadGoReader(s *scene) {
 	if fields := s.redis.Hash(s.name); len(fields) != 2 || fields["mode"] != "write" {
 		s.Fatalf("the lock holds %v, want Java's writer alone", fields)
 	}
+}
+
+// Each of Go's reads extends the lock, and must not keep a dead reader in it for good.
+func deadJavaReaderAmidBriefReads(s *scene) {
+	doomed, lock := s.ownJava(shortLease), s.client(leash.WithLease(shortLease)).GetReadWriteLock(s.name).ReadLock()
+	doomed.do("lock", "read", s.name)
+	writer := s.parkJava(s.java(), readWriteChannel, "lock", "write", s.name)
+	doomed.do("shutdown")
+	died := time.Now()
+
+	// Once Java's lease has run out, only one more read may meet its reader.
+	for late := 0; ; time.Sleep(shortLease / 16) {
+		overdue := time.Since(died) > shortLease
+		hold, err := lock.TryLock(s.ctx)
+		if errors.Is(err, leash.ErrNotAcquired) {
+			break
+		}
+		s.check(err)
+		stillThere := len(s.redis.Hash(s.name)) > 2
+		s.check(hold.Unlock())
+		if overdue && stillThere {
+			if late++; late > 1 {
+				s.Fatalf("the dead reader is still there after %v", time.Since(died))
+			}
+		}
+	}
+	writer.wait()
+	s.Logf("the writer got in %v after the death, with a lease of %v", time.Since(died).Round(time.Millisecond), shortLease)
+}
+
+// Java's lease ends before Go's, so it leaves no trace in the lock's TTL. Only its hold key tells of it.
+func javaReaderOfFixedLease(s *scene) {
+	lock, brief, steady := s.client().GetReadWriteLock(s.name), s.java(), s.java()
+	brief.do("lockFor", "read", s.name, 1000)
+	hold := s.lock(lock.ReadLock())
+	steady.do("lockFor", "read", s.name, 25_000)
+	time.Sleep(1200 * time.Millisecond)
+	s.check(hold.Unlock())
+	s.wantRefused(lock.WriteLock())
+	steady.do("unlock", "read", s.name)
+	s.wantFree(lock.WriteLock())
+}
+
+// This is the loss of exclusion of which docs/safety.md warns.
+func watchdogBelowTheLease(s *scene) {
+	doomed := s.ownJava(time.Second)
+	hold := s.lock(s.client().GetReadWriteLock(s.name).ReadLock())
+	doomed.do("lock", "read", s.name)
+	redistest.Eventually(s.T, "Java's renewal to shorten the lock", func() bool { return s.redis.Int("PTTL", s.name) <= 1000 })
+	doomed.do("shutdown")
+	s.java().do("lock", "write", s.name)
+	s.check(hold.Context().Err())
+}
+
+func downgradeAdmitsJavaReaders(s *scene) {
+	lock := s.client().GetReadWriteLock(s.name)
+	write, java := s.lock(lock.WriteLock()), s.java()
+	readers := []call{
+		s.parkJava(java, readWriteChannel, "lock", "read", s.name),
+		s.parkJava(java.sibling(), readWriteChannel, "lock", "read", s.name),
+	}
+	read, err := write.Downgrade()
+	s.check(err)
+	for _, reader := range readers {
+		reader.wait()
+	}
+	java.want(false, "isLocked", "write", s.name)
+	for _, reader := range readers {
+		reader.do("unlock", "read", s.name) // this deletes the lock unless Java finds Go's hold key
+		s.java().want(false, "tryLock", "write", s.name)
+	}
+	s.check(read.Unlock())
+	s.wantGone()
+}
+
+func downgradeKeepsJavaWriterOut(s *scene) {
+	write := s.lock(s.client(leash.WithLease(shortLease)).GetReadWriteLock(s.name).WriteLock())
+	writer, reader := s.parkJava(s.java(), readWriteChannel, "lock", "write", s.name), s.java()
+	read, err := write.Downgrade()
+	s.check(err)
+	s.outlast(func() {
+		reader.want(true, "tryLock", "read", s.name)
+		reader.do("unlock", "read", s.name)
+		if writer.finished() {
+			s.Fatal("Java writes while Go reads")
+		}
+	})
+	s.check(read.Unlock())
+	writer.wait()
 }
 
 // A killed Java reader neither takes a live Go reader with it nor keeps a Go writer out for good.

@@ -23,6 +23,8 @@ var quiet = []scenario{
 	{"AwkwardNames", awkwardNames},
 	{"ImporterKeepsJavaOut", importerKeepsJavaOut},
 	{"FairLocksExclude", fairLocksExclude},
+	{"GoWakesFairJava", goWakesFairJava},
+	{"GoNoticesFairJava", goNoticesFairJava},
 	{"GoWakesJava", goWakesJava},
 	{"JavaWakesGo", javaWakesGo},
 	{"UnshardedJava", unshardedJava},
@@ -41,6 +43,11 @@ var quiet = []scenario{
 	{"JavaRenewsSeveralReadLocks", javaRenewsSeveralReadLocks},
 	{"WritersRenew", writersRenew},
 	{"DeadGoReader", deadGoReader},
+	{"DeadJavaReaderAmidBriefReads", deadJavaReaderAmidBriefReads},
+	{"JavaReaderOfFixedLease", javaReaderOfFixedLease},
+	{"WatchdogBelowTheLease", watchdogBelowTheLease},
+	{"DowngradeAdmitsJavaReaders", downgradeAdmitsJavaReaders},
+	{"DowngradeKeepsJavaWriterOut", downgradeKeepsJavaWriterOut},
 	{"Latch", sharedLatch},
 	{"AtomicLong", sharedAtomicLong},
 	{"IDGenerator", sharedIDGenerator},
@@ -50,6 +57,7 @@ var quiet = []scenario{
 var loud = []scenario{
 	{"FlashSale", flashSale},
 	{"SteadyContention", steadyContention},
+	{"FairContention", fairContention},
 	{"MillionIDs", millionIDs},
 	{"KilledJavaReader", killedJavaReader},
 }

@@ -98,6 +98,21 @@ func (s *scene) nest(lock leash.Locker, outer *leash.Hold) *leash.Hold {
 	return hold
 }
 
+// imported joins the hold from another client.
+func (s *scene) imported(outer *leash.Hold, opts ...leash.LockOption) *leash.Hold {
+	s.Helper()
+	exported, err := leash.Export(outer.Context(), s.name)
+	s.check(err)
+	callee := s.client()
+	ctx, err := callee.Import(s.ctx, exported)
+	s.check(err)
+	inner, err := callee.GetLock(s.name, opts...).Lock(ctx)
+	s.check(err)
+	return inner
+}
+
+func doNothing(context.Context) error { return nil }
+
 func (s *scene) wantFree(lock leash.Locker) {
 	s.Helper()
 	hold, err := lock.TryLock(s.ctx)

@@ -35,7 +35,7 @@ func (s *scene) listening(channel string) bool {
 		list = "SHARDCHANNELS"
 	}
 	return slices.ContainsFunc(s.redis.Strings("PUBSUB", list, channel+"*"), func(c string) bool {
-		return strings.HasSuffix(c, "{"+s.name+"}") || strings.HasSuffix(c, ":"+s.name)
+		return strings.Contains(c, "{"+s.name+"}") || strings.HasSuffix(c, ":"+s.name)
 	})
 }
 
@@ -119,7 +119,7 @@ func unshardedJava(s *scene) {
 func (s *scene) wantGoWoken(java thread, p pairing, release string) {
 	s.Helper()
 	lock := s.locker(s.client(), p.waiter)
-	s.wantOneEarlyRound(func() time.Duration {
+	s.wantOneRoundWithin(recheck/2, func() time.Duration {
 		java.do("lock", p.holder, s.name)
 		var hold *leash.Hold
 		var entered time.Time
@@ -138,17 +138,17 @@ func (s *scene) wantGoWoken(java thread, p pairing, release string) {
 	})
 }
 
-func (s *scene) wantOneEarlyRound(round func() time.Duration) {
+func (s *scene) wantOneRoundWithin(limit time.Duration, round func() time.Duration) {
 	s.Helper()
 	var delays []time.Duration
 	for range 10 {
 		delay := round()
-		if delay < recheck/2 {
+		if delay < limit {
 			return
 		}
 		delays = append(delays, delay)
 	}
-	s.Fatalf("Go never got in well before its next recheck: %v", delays)
+	s.Fatalf("Go never got in within %v: %v", limit, delays)
 }
 
 // awaitRecheck waits until the one Go waiter has asked on its timer, well after the wake-ups that

@@ -70,6 +70,8 @@ func TestWithoutRedisson(t *testing.T) {
 		f.handOver(server.Node, "app:"+name, get(c, name), get(other, name))
 	}
 
+	f.ok(f.lock(c.GetLock("fair", leash.Fair())).Unlock())
+
 	server.Do("HSET", "app:foreign", "11111111-1111-4111-8111-111111111111:52", "1")
 	done := f.waitFor(server.Node, "app:foreign", other.GetLock("foreign"))
 	f.ok(errorOf(c.GetLock("foreign").ForceUnlock(f.ctx)))

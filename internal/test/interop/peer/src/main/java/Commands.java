@@ -34,7 +34,7 @@ final class Commands {
       case "tryInit" -> redisson.getIdGenerator(name).tryInit(Long.parseLong(args[1]), Long.parseLong(args[2]));
       case "drawIds" -> Workloads.drawIds(redisson.getIdGenerator(name), Integer.parseInt(args[1]));
       case "buy" -> Workloads.buy(redisson.getLock(name), redisson.getAtomicLong(args[1]), Integer.parseInt(args[2]));
-      case "contend" -> Workloads.contend(redisson.getLock(name), redisson.getAtomicLong(args[1]), Long.parseLong(args[2]));
+      case "contend" -> Workloads.contend(lock(redisson, args), redisson.getAtomicLong(args[2]), Long.parseLong(args[3]));
       case "stop" -> Workloads.stopped.add(name);
       default -> throw new IllegalArgumentException("unknown command " + command);
     };
