@@ -44,6 +44,10 @@ func (s *scene) parkJava(java thread, channel string, command ...any) call {
 	s.Helper()
 	waiting := java.start(command...)
 	redistest.Eventually(s.T, "Java to subscribe", func() bool { return waiting.finished() || s.listening(channel) })
+	if channel == readWriteChannel { // Redisson drops a writer's message that comes before a thread is asleep
+		probe := s.java()
+		redistest.Eventually(s.T, "Java to sleep", func() bool { return waiting.finished() || probe.do("asleep", java.name) == "true" })
+	}
 	if time.Sleep(settle); waiting.finished() {
 		s.Fatalf("Java's %v did not wait: %+v", command, waiting.outcome(patience))
 	}
@@ -159,7 +163,8 @@ func (s *scene) awaitRecheck(channel string) (asked time.Time) {
 	settled := time.Now().Add(settle)
 	redistest.Eventually(s.T, "Go to recheck", func() bool {
 		if mark := s.redis.Strings("ZRANGEBYSCORE", keys.Queue(s.name), "0", "+inf", "WITHSCORES"); len(mark) == 2 {
-			asked = time.UnixMilli(s.number(mark[1])).Add(-placeLasts)
+			deadline, _, _ := strings.Cut(mark[1], ".") // the fraction holds flags
+			asked = time.UnixMilli(s.number(deadline)).Add(-placeLasts)
 		}
 		return asked.After(settled)
 	})

@@ -8,6 +8,7 @@ import java.util.Map;
 import java.util.concurrent.ConcurrentHashMap;
 import java.util.concurrent.ExecutorService;
 import java.util.concurrent.Executors;
+import java.util.concurrent.Semaphore;
 import org.redisson.Redisson;
 import org.redisson.api.RedissonClient;
 import org.redisson.client.codec.StringCodec;
@@ -21,6 +22,7 @@ import org.redisson.config.ShardedSubscriptionMode;
  */
 public final class Peer {
   private static final Map<String, RedissonClient> clients = new ConcurrentHashMap<>();
+  private static final Map<String, Thread> started = new ConcurrentHashMap<>();
 
   public static void main(String[] unused) throws IOException {
     Map<String, ExecutorService> threads = new HashMap<>();
@@ -33,6 +35,7 @@ public final class Peer {
   }
 
   private static void answer(String[] fields) {
+    started.put(fields[2], Thread.currentThread());
     String outcome;
     try {
       outcome = "ok\t" + run(fields[1], fields[3], Arrays.copyOfRange(fields, 4, fields.length));
@@ -50,11 +53,20 @@ public final class Peer {
       case "shutdown": // unlocks nothing, so to Redis it is a crash
         clients.remove(client).shutdown();
         return "";
+      case "asleep":
+        return asleep(started.get(args[0]));
       case "version":
         return Redisson.class.getProtectionDomain().getCodeSource().getLocation().getPath();
       default:
         return Commands.run(clients.get(client), command, args);
     }
+  }
+
+  /** Whether the thread, which may be null, waits for a lock's message. */
+  private static boolean asleep(Thread thread) {
+    return thread != null
+        && thread.getState() == Thread.State.TIMED_WAITING
+        && Arrays.stream(thread.getStackTrace()).anyMatch(frame -> frame.getClassName().equals(Semaphore.class.getName()));
   }
 
   /** Leaves Redisson's defaults alone, except for small pools and patience with a busy machine. */
