@@ -37,6 +37,16 @@ type Client struct {
 //	unix:///run/redis.sock
 //
 // docs/connecting.md lists the parameters. A bad URL or option is ErrInvalid.
+//
+// A URL for go-redis 9 opens too. It is read as go-redis would if it has anything that only go-redis allows,
+// such as master_name, pool_size or a timeout without a unit. The two readings differ in this:
+//
+//	                          leash             go-redis
+//	a repeated parameter      the first counts  the last counts
+//	user:@                    logs in           only with auth_empty_password
+//	a blank skip_verify       true              false
+//	a timeout of 0s           the default       no limit
+//	TLS with addr, or an IP   each node's name  the first host's, unless tls_verify_node_host
 func Open(url string, opts ...Option) (*Client, error) {
 	conn, err := link.ParseURL(url)
 	if err != nil {
@@ -47,6 +57,7 @@ func Open(url string, opts ...Option) (*Client, error) {
 
 // New is Open for rueidis's options. It overrides the settings that would break a promise:
 // retries, ConnLifetime, replica reads, client-side caching and the number of connections.
+// RingScaleEachConn is 12 at least, and BlockingPoolSize 16. Sentinels have a TLSConfig of their own.
 func New(conn rueidis.ClientOption, opts ...Option) (*Client, error) {
 	s, err := newSettings(opts)
 	if err == nil {

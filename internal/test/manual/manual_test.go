@@ -19,7 +19,7 @@ const (
 // imports is what a block without a package clause may use.
 var imports = []string{
 	"context", "crypto/tls", "crypto/x509", "database/sql", "errors", "fmt", "log", "net/http", "testing", "time",
-	"github.com/redis/rueidis", module, module + "/idgen", module + "/leashtest", module + "/ratelimit",
+	"github.com/redis/rueidis", module, module + "/idgen", module + "/leashotel", module + "/leashtest", module + "/ratelimit",
 }
 
 // given is what a block of statements may take for granted.
