@@ -79,7 +79,7 @@ func (g *grant) showReentry(r *request, h *Hold) error {
 		err = g.explain(r, failure)
 	}
 	if err != nil {
-		awaitBriefly(g.engine.letGo([]*Hold{h}))
+		r.awaitTidy(g.engine.letGo([]*Hold{h}))
 	}
 	return err
 }

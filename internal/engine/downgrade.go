@@ -98,6 +98,6 @@ func (g *grant) downgrade(h *Hold) (*Hold, error) {
 	}
 	g.lane.removeGrant(g)
 	g.lane.unlock()
-	awaitBriefly(undone)
+	await(undone, briefly)
 	return weaker, err
 }

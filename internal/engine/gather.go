@@ -51,14 +51,14 @@ func (g *gathering) run() (*Hold, error) {
 				return h, nil
 			}
 		}
-		awaitBriefly(g.engine.letGo(g.held))
+		g.call.awaitTidy(g.engine.letGo(g.held))
 		switch {
 		case errors.Is(err, errImpatient):
 			h, err := g.obtain(g.request(len(g.held)))
 			if err != nil {
 				return nil, err
 			}
-			awaitBriefly(g.engine.letGo([]*Hold{h}))
+			g.call.awaitTidy(g.engine.letGo([]*Hold{h}))
 		case err != nil:
 			return nil, err
 		case !g.hindered || g.call.noWait:
@@ -143,10 +143,7 @@ func (g *gathering) awaitNext(patience time.Duration) error {
 // lastChance returns when it gets too late to win the first member, as the rest could not follow in time. It is zero for never.
 // Under overload the oldest caller is always about to leave, and would take that member only to give it back.
 func (g *gathering) lastChance() time.Time {
-	end := g.call.giveUp
-	if deadline, ok := g.call.ctx.Deadline(); ok {
-		end = earlier(deadline, end)
-	}
+	end := g.call.end()
 	if end.IsZero() || len(g.members) == 1 {
 		return time.Time{}
 	}
@@ -172,6 +169,6 @@ func (g *gathering) tryNext(width int) error {
 		return nil
 	}
 	g.held = append(g.held, holds[:first]...)
-	awaitBriefly(g.engine.letGo(slices.DeleteFunc(holds[first:], func(h *Hold) bool { return h == nil })))
+	g.call.awaitTidy(g.engine.letGo(slices.DeleteFunc(holds[first:], func(h *Hold) bool { return h == nil })))
 	return failures[first]
 }

@@ -118,6 +118,19 @@ func (t *Target) request(ctx context.Context, kind *Kind, noWait bool) request {
 	return request{Target: t, ctx: ctx, cancelled: ctx.Done(), kind: kind, outer: claimsOf(ctx), start: start, giveUp: t.options.giveUp(start), noWait: noWait}
 }
 
+// overdue reports whether the call's time is up, though its goroutine may not have run yet.
+func (r *request) overdue() bool {
+	return isClosed(r.cancelled) || !r.giveUp.IsZero() && time.Until(r.giveUp) <= 0
+}
+
+// end returns when the call's time will be up, or zero for never.
+func (r *request) end() time.Time {
+	if deadline, ok := r.ctx.Deadline(); ok {
+		return earlier(deadline, r.giveUp)
+	}
+	return r.giveUp
+}
+
 // obtain picks the way in: through a hold in the context, beside an exporter, or as a stranger.
 func (r request) obtain() (*Hold, error) {
 	if err := r.Check(r.kind); err != nil {

@@ -103,11 +103,6 @@ func isClosed(done <-chan struct{}) bool {
 	}
 }
 
-// overdue reports whether the call's time is up, though its goroutine may not have run yet.
-func (r *request) overdue() bool {
-	return isClosed(r.cancelled) || !r.giveUp.IsZero() && time.Until(r.giveUp) <= 0
-}
-
 // compete seeks a grant of its own.
 func (r request) compete() (*Hold, error) {
 	if err := r.ctx.Err(); err != nil {
@@ -127,18 +122,29 @@ func (r request) compete() (*Hold, error) {
 	ln.admit(w)
 	w.sleep(l, ln)
 	if w.state == dismissed {
-		awaitBriefly(ln.tidied())
+		w.awaitTidy(ln.tidied())
 	}
-	awaitBriefly(w.extending) // so that a pause of the caller's does not find it with a short lease
+	await(w.extending, briefly) // so that a pause of the caller's does not find it with a short lease
 	return w.outcome()
 }
 
-// awaitBriefly lets a healthy store be tidy before a failed call returns, without waiting for a sick one.
-func awaitBriefly(done <-chan struct{}) {
+// briefly is enough for a healthy store, and does not wait out a sick one.
+const briefly = 100 * time.Millisecond
+
+// awaitTidy lets the store be tidy before a failed call returns. All its clean-ups together make it only briefly late.
+func (r *request) awaitTidy(done <-chan struct{}) {
+	patience := briefly
+	if end := r.end(); !end.IsZero() {
+		patience += min(time.Until(end), 0)
+	}
+	await(done, patience)
+}
+
+func await(done <-chan struct{}, patience time.Duration) {
 	if done != nil {
 		select {
 		case <-done:
-		case <-time.After(100 * time.Millisecond):
+		case <-time.After(patience):
 		}
 	}
 }

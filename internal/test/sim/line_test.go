@@ -207,3 +207,18 @@ func TestStuckObserverDoesNotHoldShutdown(t *testing.T) {
 		})
 	}
 }
+
+func TestAFailedMultiLockWaitsForAllItsCleanUpsTogether(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		const slow = 400 * time.Millisecond
+		w := steadyWorld(1, slow, nil)
+		defer w.close()
+		wait := slow + slow/10 // for the first member, and not the rest
+		options := []func(*engine.Options){func(o *engine.Options) { o.MaxWait = wait }}
+		start := time.Now()
+		_, err := engine.NewGroup(w.clients[0].engine, []string{"a", "b", "c"}, options).Lock(t.Context(), lockKind)
+		if late := time.Since(start) - wait; !errors.Is(err, errs.ErrNotAcquired) || late > 100*time.Millisecond {
+			t.Errorf("got %v, %v after MaxWait", err, late)
+		}
+	})
+}
