@@ -30,7 +30,7 @@ func idCommand(s *server) *cobra.Command {
 		Short: "Print the next IDs of a sequence",
 		Long: `Print the next IDs of a sequence, one on each line.
 Give the step, stripes and floor that its other clients give.`,
-		Example: "  leash id invoices -n 3 --step 10 --offset 3\n  leash id orders --order --utc-offset +08:00",
+		Example: "  leash id tickets -n 3 --step 10 --offset 3\n  leash id orders --order --utc-offset +08:00",
 		Args:    oneName,
 	}
 	flags := cmd.Flags()

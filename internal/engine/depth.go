@@ -86,10 +86,7 @@ func (g *grant) showReentry(r *request, h *Hold) error {
 
 // explain tells a nested call whose time ran out while the store was answering from one that met an outage.
 func (g *grant) explain(r *request, failure *store.Failure) error {
-	cause := errs.ErrNotAcquired
-	if g.engine.store.Silent(g.key) {
-		cause = errs.ErrUnavailable
-	}
+	cause := g.engine.presentCause(g.key)
 	switch {
 	case r.ctx.Err() != nil:
 		return keptError{r.ctx.Err(), cause}

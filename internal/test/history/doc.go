@@ -1,4 +1,31 @@
-// Package history has only tests. They run several clients under seeded faults, record holds,
-// tokens, IDs and latch calls, and check the record against leash's promises.
-// docs/history-check.md describes the method.
+// Package history has only tests. They run several clients under seeded faults, record what each is given, and check the record.
+// -history.seed replays a run, and -artifacts keeps a picture of a bad history.
+//
+// # A round
+//
+// The lease is 500 ms, so many faults outlast it.
+//
+//  1. Work. Three clients use every kind while faults strike the servers and their networks. A fourth, in a child process,
+//     is stopped with SIGSTOP while it holds a lock. Three more have a 3 s lease, and must see hand-offs and combined calls.
+//  2. Settle. The faults end. Within 30 s every client must take the locks, keep one past its lease, lead, and draw IDs.
+//  3. Rush. For a second, callers arrive at three times a lock's rate, at 10 ms RTT, each with 150 to 300 ms to spare.
+//  4. Check the record. Redis must have nothing left but counters, results and the clients' own channels.
+//
+// A hold counts as live from the first to the last instant after which hold.Context().Err() was nil, so a busy machine
+// can shorten it, but not stretch it. During a rush each client also keeps reading from Redis: a read that fails or takes
+// over 60 ms excuses the errors that it overlaps, and that rush's lack of sales.
+//
+// # The rules
+//
+//   - Unrelated holds, runs and leaders are never live at once, but for readers and permits. Siblings and importers take turns.
+//   - Each new owner's token is higher than all before it. No ID repeats, and those of Block(1) rise.
+//   - A latch's calls are linearizable. One with ErrUnknownOutcome counts once or never.
+//   - A once's callers get one result, which some run made, and no run follows it.
+//   - A watcher never names a wrong or superseded leader. No window has more permits than a limiter's bound.
+//   - There is no ErrInvalid, ErrRewound, ErrConflict or unknown error, and no ErrLost early in a hold's first lease.
+//   - After a pause longer than the lease, the first hold.Context().Err() is not nil.
+//   - A rush keeps selling, and turns nobody away with ErrUnavailable.
+//
+// A Sentinel failover excuses the latches, results and permits in use at the time, and for the rest of the round watchers,
+// ErrLost, ErrRewound and ErrConflict. A loss of data also excuses exclusion for one lease, and IDs without ClockFloor from then on.
 package history

@@ -11,7 +11,7 @@ import (
 	"github.com/leash/leash/watchdog"
 )
 
-// promise is one of the rules that docs/simulation.md lists.
+// promise is one of the rules that the package comment lists.
 type promise string
 
 const (
