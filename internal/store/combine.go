@@ -17,16 +17,15 @@ const (
 	// worthCombining is how many steps must be under way before one looks for company.
 	worthCombining = 8
 	// mostSteps keeps a combined script well under a millisecond.
-	mostSteps  = 64
-	usualSteps = 16
+	mostSteps = 64
 	// A step whose deadline is this close to the outage timeout relies on its batch's, and needs no timer.
 	deadlineSlack = 10 * time.Millisecond
 )
 
 // combiner lets the acquires and releases of one form that are ready at the same moment share a script call.
 type combiner struct {
-	script   *scripts.Script
 	underWay atomic.Int32
+	calls    sync.Pool // of empty *link.Call, whose slices have grown to fit a batch
 
 	mu   sync.Mutex
 	open *batch // nil, or still taking steps
@@ -34,7 +33,7 @@ type combiner struct {
 
 // batch is one combined call. Its results may be read once answered is closed.
 type batch struct {
-	call     link.Call
+	call     *link.Call
 	steps    int
 	deadline time.Time // the latest of its steps'
 	answered chan struct{}
@@ -47,7 +46,8 @@ type batch struct {
 func (r *Redis) combinerOf(form *Form) *combiner {
 	c, found := r.combiners.Load(form)
 	if !found {
-		c, _ = r.combiners.LoadOrStore(form, &combiner{script: scripts.Combine(form.Acquire, form.Release)})
+		script := scripts.Combine(form.Acquire, form.Release)
+		c, _ = r.combiners.LoadOrStore(form, &combiner{calls: sync.Pool{New: func() any { return &link.Call{Script: script} }}})
 	}
 	return c.(*combiner)
 }
@@ -101,8 +101,7 @@ func (r *Redis) join(c *combiner, deadline time.Time, call link.Call, isRelease 
 	defer c.mu.Unlock()
 	b := c.open
 	if b == nil {
-		b = &batch{answered: make(chan struct{}), settled: make(chan struct{})}
-		b.call = link.Call{Script: c.script, Keys: make([]string, 0, 2*usualSteps), Args: make([]string, 0, 6*usualSteps)}
+		b = &batch{call: c.calls.Get().(*link.Call), answered: make(chan struct{}), settled: make(chan struct{})}
 		if !r.link.Go(func() { r.send(c, b) }) {
 			return nil, 0
 		}
@@ -137,10 +136,12 @@ func (r *Redis) send(c *combiner, b *batch) {
 		c.open = nil
 	}
 	c.mu.Unlock()
-	b.reply, b.failure = r.link.Try(context.Background(), b.deadline, b.call)
+	b.reply, b.failure = r.link.Try(context.Background(), b.deadline, *b.call)
 	close(b.answered)
 	if b.failure != nil && b.failure.Settled != nil {
 		<-b.failure.Settled
 	}
 	close(b.settled)
+	b.call.Keys, b.call.Args = b.call.Keys[:0], b.call.Args[:0]
+	c.calls.Put(b.call)
 }
