@@ -133,6 +133,7 @@ func (l *Link) connectDirect() rueidis.Client {
 	var connected atomic.Bool
 	o, era := l.options(), l.era.Load()
 	o.ForceSingleClient, o.AlwaysPipelining = true, false
+	o.RingScaleEachConn = 1 // it never pipelines
 	o.Dialer.KeepAlive = -1 // rueidis's pings would make it pipeline
 	o.DialCtxFn = func(ctx context.Context, address string, dialer *net.Dialer, config *tls.Config) (conn net.Conn, err error) {
 		socket, err = l.dial(ctx, address, dialer, config)
