@@ -7,9 +7,9 @@ local lock, owner, count = KEYS[1], ARGV[1], tonumber(ARGV[3])
 
 local before = redis.pcall('hget', lock, owner)
 if type(before) ~= 'string' then return 0 end
---include extend
 --include holdkeys
-extend(lock, 1) -- a full server lets a script write on once it has written
+-- A full server lets a script write on once it has written. A TTL written back could move the expiry that javareaders has noted.
+redis.call('hdel', lock, '')
 redis.call('hset', lock, owner, count)
 if ARGV[4] == '' then return 1 end
 deleteHoldKeys(lock, owner, count + 1, tonumber(before))

@@ -107,3 +107,14 @@ func TestJavaReaderStaysWhileItMayLive(t *testing.T) {
 		})
 	}
 }
+
+// Before Redis 7.2 the clock runs on in a script, so a TTL that is read and written back may move the expiry.
+func TestNestedReadsLeaveTheNoteValid(t *testing.T) {
+	s, hold := readBesideJava(t)
+	lock, noted := s.client.GetReadWriteLock("stock"), s.redis.Int("PEXPIRETIME", key)
+	for i := 0; i < 2000 && s.redis.Int("PEXPIRETIME", key) == noted; i++ {
+		s.check(s.must(lock.ReadLock().Lock(hold.Context())).Unlock())
+	}
+	s.check(hold.Unlock())
+	s.check(s.must(lock.WriteLock().TryLock(s.ctx)).Unlock())
+}
