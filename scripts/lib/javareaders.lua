@@ -1,7 +1,6 @@
 -- Redisson 3.52 lets the hold keys of a live reader expire. Its renewals then show only in the lock's TTL, which leash's readers
 -- extend too. So they leave a note of two times: the expiry that they gave the lock, and the one that it would have without them.
 -- The note counts only while the lock still has that expiry. It lies beside the hold keys, and PEXPIRETIME is Redis 7's: hence pcall.
---include clock
 --include extend
 --include holdkeys
 
@@ -19,13 +18,13 @@ local function noteExpiries(lock, ours, theirs)
 end
 
 -- Extends a lock in read mode for a reader that has its deadline in leases, and may share the lock with Java.
-local function extendBesideJava(lock, leases, lease)
+local function extendBesideJava(lock, leases, lease, now)
   local expiry, theirs
   local fields = redis.call('hlen', lock)
   if fields > 2 and fields - 1 > redis.call('zcard', leases) then expiry, theirs = expiriesOf(lock) end
   if not expiry then return extend(lock, lease) end
   -- Java's lease is no shorter than this one. With 1 ms less, even a renewal of Java's in the same ms changes the expiry.
-  local ours = math.max(expiry, clock() + lease - 1)
+  local ours = math.max(expiry, now + lease - 1)
   redis.call('pexpireat', lock, ours)
   if ours > expiry then noteExpiries(lock, ours, theirs) end
 end

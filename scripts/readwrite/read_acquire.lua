@@ -34,7 +34,7 @@ for i = 1, wanted do
 end
 if ARGV[5] ~= '' and not ttl then
   --include javareaders
-  extendBesideJava(lock, leases, lease)
+  extendBesideJava(lock, leases, lease, (clock()))
 else
   extend(lock, lease)
 end

@@ -118,3 +118,17 @@ func TestNestedReadsLeaveTheNoteValid(t *testing.T) {
 	s.check(hold.Unlock())
 	s.check(s.must(lock.WriteLock().TryLock(s.ctx)).Unlock())
 }
+
+// A read that spans two ms must still leave the lock 1 ms short of its deadline.
+func TestReadBesideJavaReadsTheClockOnce(t *testing.T) {
+	s, _ := readBesideJava(t)
+	lock := s.client.GetReadWriteLock("stock").ReadLock()
+	for range 300 {
+		hold := s.must(lock.Lock(s.ctx))
+		deadline := s.score(leases, s.redis.Strings("ZRANGE", leases, "-1", "-1")[0])
+		if expiry := s.redis.Int("PEXPIRETIME", key); expiry != deadline-1 {
+			t.Fatalf("the lock expires at %d, and its last reader at %d", expiry, deadline)
+		}
+		s.check(hold.Unlock())
+	}
+}
