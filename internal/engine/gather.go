@@ -40,6 +40,7 @@ type gathering struct {
 var errImpatient = errors.New("impatient")
 
 func (g *gathering) run() (*Hold, error) {
+	g.call.noticed = sync.OnceValue(time.Now)
 	unhindered := 0
 	for patience := firstPatience; ; patience = min(2*patience, LongestLease) {
 		g.held, g.hindered = make([]*Hold, 0, len(g.members)), false

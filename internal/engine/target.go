@@ -111,6 +111,8 @@ type request struct {
 	noWait    bool
 	// lastChance, unless zero, is when the call lets younger ones pass, as a grant would be of little use to it.
 	lastChance time.Time
+	// noticed, for a call that may have several clean-ups, returns when the first of them found it cancelled.
+	noticed func() time.Time
 }
 
 func (t *Target) request(ctx context.Context, kind *Kind, noWait bool) request {

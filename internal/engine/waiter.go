@@ -133,8 +133,11 @@ const briefly = 100 * time.Millisecond
 
 // awaitTidy lets the store be tidy before a failed call returns. All its clean-ups together make it only briefly late.
 func (r *request) awaitTidy(done <-chan struct{}) {
-	patience := briefly
-	if end := r.end(); !end.IsZero() {
+	patience, end := briefly, r.end()
+	if r.noticed != nil && isClosed(r.cancelled) {
+		end = earlier(r.noticed(), end)
+	}
+	if !end.IsZero() {
 		patience += min(time.Until(end), 0)
 	}
 	await(done, patience)

@@ -222,3 +222,19 @@ func TestAFailedMultiLockWaitsForAllItsCleanUpsTogether(t *testing.T) {
 		}
 	})
 }
+
+func TestACancelledMultiLockWaitsForAllItsCleanUpsTogether(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		const slow = 400 * time.Millisecond
+		w := steadyWorld(1, slow, nil)
+		defer w.close()
+		wait := slow + slow/10 // for the first member, and not the rest
+		ctx, cancel := context.WithCancel(t.Context())
+		defer time.AfterFunc(wait, cancel).Stop()
+		start := time.Now()
+		_, err := engine.NewGroup[func(*engine.Options)](w.clients[0].engine, []string{"a", "b", "c"}, nil).Lock(ctx, lockKind)
+		if late := time.Since(start) - wait; !errors.Is(err, context.Canceled) || late > 100*time.Millisecond {
+			t.Errorf("got %v, %v after the cancellation", err, late)
+		}
+	})
+}
