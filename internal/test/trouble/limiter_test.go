@@ -18,7 +18,6 @@ func TestWaitReservesOnlyWhatItCanUse(t *testing.T) {
 			s.ok(s.client.Ping(s.ctx))
 			pass(5 * time.Second) // that fast round trip is forgotten
 			s.delay.Store(int64(trip))
-			defer s.delay.Store(0) // rueidis spins as it closes, which stops virtual time
 			for spare := -trip; spare <= 3*trip+10*time.Millisecond; spare += trip / 2 {
 				limiter := s.client.GetRateLimiter(spare.String(), 1, interval)
 				s.ok(limiter.Wait(s.ctx))

@@ -74,7 +74,10 @@ func inVirtualTime(t *testing.T, name string, test func(*scene)) {
 }
 
 func (s *scene) open(opts ...leash.Option) *leash.Client {
-	return s.adopt(leash.New(rueidis.ClientOption{InitAddress: []string{"memory:6379"}, Password: password, DialCtxFn: s.dial}, opts...))
+	client := s.adopt(leash.New(rueidis.ClientOption{InitAddress: []string{"memory:6379"}, Password: password, DialCtxFn: s.dial}, opts...))
+	// Virtual time stops for good if the last Close waits for an earlier one, on a mutex, or for a delayed write, as rueidis spins.
+	s.Cleanup(func() { s.delay.Store(0); pass(2 * time.Second) })
+	return client
 }
 
 func (s *scene) adopt(client *leash.Client, err error) *leash.Client {

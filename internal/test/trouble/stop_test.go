@@ -55,7 +55,6 @@ func TestCloseFreesALock(t *testing.T) {
 	})
 	inVirtualTime(t, "at a Downgrade too", func(s *scene) {
 		write := s.must(s.client.GetReadWriteLock("n").WriteLock().Lock(s.ctx))
-		defer pass(halfSecond) // a second Close would wait on a mutex, which stops virtual time
 		go func() { _ = s.client.Close() }()
 		pass(100 * time.Millisecond)
 		_, err := write.Downgrade()
