@@ -26,7 +26,7 @@ func (s *shop) buy(w http.ResponseWriter, r *http.Request) {
 	defer cancel()
 	switch sale, err := s.sell(ctx, r.PathValue("item")); {
 	case err == nil, errors.Is(err, leash.ErrLostAfterSuccess): // the sale stands, so the buyer must not try again
-		_, _ = fmt.Fprintln(w, "sale", sale)
+		_, _ = fmt.Fprintln(w, "sale", sale) //nolint:gosec // a number, and no text of the buyer's
 	case errors.Is(err, errSoldOut):
 		http.Error(w, "sold out", http.StatusGone)
 	case errors.Is(err, leash.ErrNotAcquired):
