@@ -106,6 +106,30 @@ func TestTurnEndsForAnotherClient(t *testing.T) {
 	})
 }
 
+func TestTurnFollowsTheNetwork(t *testing.T) {
+	const ms = time.Millisecond
+	for rtt, turn := range map[time.Duration]time.Duration{ms / 50: 2 * ms, ms: 16 * ms, 2 * ms: 32 * ms, 20 * ms: 50 * ms} {
+		synctest.Test(t, func(t *testing.T) {
+			w := steadyWorld(1, rtt, nil)
+			defer w.close()
+			c := w.clients[0]
+			first := c.mustLock(t.Context(), t, plain)
+			var cr crowd
+			for range 200 {
+				cr.add(t, c, "local", plain, turn/100)
+			}
+			_ = first.Unlock()
+			time.Sleep(turn * 98 / 100)
+			early := c.trips()
+			time.Sleep(turn*4/100 + rtt)
+			if late := c.trips(); early != 1 || late == 1 {
+				t.Errorf("at %v, there were %d round trips just before %v, and %d just after", rtt, early, turn, late)
+			}
+			cr.Wait()
+		})
+	}
+}
+
 func TestNoTurnPassesTheOldestCallerBy(t *testing.T) {
 	for name, options := range map[string]engine.Options{
 		"fenced": fenced, "fixed lease": {FixedLease: time.Second}, "max hold": {MaxHold: time.Second},
