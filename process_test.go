@@ -106,9 +106,9 @@ func (p process) kill() {
 }
 
 func TestSeparateProcesses(t *testing.T) {
-	tests := map[string]func(*fixture){}
+	sales, takeovers := map[string]func(*fixture){}, map[string]func(*fixture){}
 	for name, kind := range kinds {
-		tests[name+"/sell exactly the stock"] = func(f *fixture) {
+		sales[name+"/sell exactly the stock"] = func(f *fixture) {
 			stock := f.name + "-stock"
 			f.nodeOf(stock).Do("SET", stock, "100")
 			sold := 0
@@ -120,7 +120,7 @@ func TestSeparateProcesses(t *testing.T) {
 			equal(f, sold, 100)
 			equal(f, f.nodeOf(stock).Text("GET", stock), "0")
 		}
-		tests[name+"/a waiter takes over from a killed holder"] = func(f *fixture) {
+		takeovers[name+"/a waiter takes over from a killed holder"] = func(f *fixture) {
 			holder := f.spawn("hold", name, "")
 			equal(f, receive(f, holder.said), "held")
 			waiting := begin(f.ctx, kind.get(f.client(), f.name))
@@ -134,7 +134,8 @@ func TestSeparateProcesses(t *testing.T) {
 		}
 	}
 	onEveryServer(t, func(t *testing.T, s server) {
-		for name, test := range tests {
+		runAll(t, s, takeovers)
+		for name, test := range sales { // one by one, as they keep the cores busy
 			t.Run(name, func(t *testing.T) { test(newFixture(t, s)) })
 		}
 	})

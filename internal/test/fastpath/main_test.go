@@ -24,7 +24,8 @@ const patience = 20 * time.Second
 
 type fixture struct {
 	*testing.T
-	ctx context.Context
+	ctx  context.Context
+	late bool
 }
 
 func newFixture(t *testing.T) *fixture {
@@ -37,12 +38,12 @@ func newFixture(t *testing.T) *fixture {
 func untilInTime(t *testing.T, name string, run func(*fixture)) {
 	t.Helper()
 	for range 6 {
-		late := false
+		var f *fixture
 		t.Run(name, func(t *testing.T) {
-			defer func() { late = t.Skipped() }()
-			run(newFixture(t))
+			f = newFixture(t)
+			run(f)
 		})
-		if !late {
+		if f == nil || !f.late {
 			return
 		}
 	}
@@ -52,6 +53,7 @@ func untilInTime(t *testing.T, name string, run func(*fixture)) {
 func (f *fixture) inTime(ok bool, what string) {
 	f.Helper()
 	if !ok {
+		f.late = true
 		f.Skip("late:", what)
 	}
 }
