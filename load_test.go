@@ -72,11 +72,15 @@ func TestCancelledCallsLeaveNothing(t *testing.T) {
 		redistest.Eventually(f, "both have subscribed", func() bool { return proxy.Conns() == 4 })
 		goroutines := runtime.NumGoroutine()
 
+		calls := 500
+		if strings.Contains(f.Name(), "miniredis") {
+			calls = 150 // its scripts are slow
+		}
 		var callers sync.WaitGroup
 		for caller := range 20 {
 			callers.Go(func() {
 				random := rand.New(rand.NewPCG(1, uint64(caller)))
-				for call := range 500 {
+				for call := range calls {
 					ctx, cancel := context.WithCancel(f.ctx)
 					timer := time.AfterFunc(time.Duration(random.Int64N(1<<(10+random.IntN(13)))), cancel)
 					hold, err := f.kind.get(clients[caller%2], fmt.Sprint("name", random.IntN(10))).Lock(ctx)

@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"context"
 	"encoding/json"
+	"flag"
 	"os"
 	"os/exec"
 	"regexp"
@@ -22,6 +23,9 @@ import (
 func TestMain(m *testing.M) {
 	if os.Getenv("RUN_AS_LEASH") != "" {
 		main()
+	}
+	if !redistest.Available() { // what is left mostly waits
+		_ = flag.Set("test.parallel", "8")
 	}
 	os.Exit(m.Run())
 }

@@ -43,6 +43,7 @@ type scene struct {
 }
 
 func onEachServer(t *testing.T, run func(*scene)) {
+	t.Parallel()
 	t.Run("miniredis", func(t *testing.T) {
 		server, err := embedded.Start()
 		if err != nil {

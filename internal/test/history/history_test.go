@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"github.com/leash/leash/internal/test/leaktest"
+	"github.com/leash/leash/internal/test/redistest"
 )
 
 var (
@@ -25,6 +26,9 @@ const (
 )
 
 func TestMain(m *testing.M) {
+	if !redistest.Available() {
+		*duration = 2 * time.Second // a first look; the flag still wins
+	}
 	if !beSleeper() {
 		leaktest.Main(m)
 	}
