@@ -49,6 +49,7 @@ func (c Call) key() string {
 }
 
 // Try runs call at most once, and returns no later than the deadline or the end of ctx.
+// The call's slices may be reused once it has returned, and any Failure has settled.
 func (l *Link) Try(ctx context.Context, deadline time.Time, call Call) (Reply, *Failure) {
 	if err := ctx.Err(); err != nil {
 		return Reply{}, &Failure{Err: err}

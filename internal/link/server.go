@@ -83,7 +83,8 @@ func (l *Link) sendAdmitted(ctx context.Context, s *server, r room, call Call) (
 	defer s.mu.Unlock()
 	s.abandoned = append(s.abandoned, r)
 	if !s.sweeping {
-		s.sweeping = l.Go(func() { l.sweep(s, call.key()) })
+		key := call.key() // the caller may reuse call.Keys
+		s.sweeping = l.Go(func() { l.sweep(s, key) })
 	}
 	return reply, err
 }

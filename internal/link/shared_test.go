@@ -40,6 +40,22 @@ func TestSurplusWaitsInLineAndUrgentCallsPassIt(t *testing.T) {
 	redistest.Eventually(t, "an empty room", func() bool { return len(l.anyServer.ordinary) == 0 })
 }
 
+// Only the race detector can fail this.
+func TestAnAbandonedCallsSlicesMayBeReused(t *testing.T) {
+	t.Parallel()
+	s := redistest.Start(t)
+	l := connected(t, s.URL(), 0)
+	s.Pause()
+	call := increment("n")
+	_, failure := l.Try(t.Context(), time.Now().Add(50*time.Millisecond), call)
+	equal(t, "it may have run", failure.MayHaveRun, true)
+	equal(t, "it has settled", failure.Settled == nil, true)
+	clear(call.Keys)
+	clear(call.Args)
+	s.Resume()
+	redistest.Eventually(t, "an empty room", func() bool { return len(l.anyServer.ordinary) == 0 })
+}
+
 func TestCloseEmptiesTheLine(t *testing.T) {
 	t.Parallel()
 	s := redistest.Start(t)
