@@ -50,8 +50,7 @@ func TestAnAbandonedCallsSlicesMayBeReused(t *testing.T) {
 	_, failure := l.Try(t.Context(), time.Now().Add(50*time.Millisecond), call)
 	equal(t, "it may have run", failure.MayHaveRun, true)
 	equal(t, "it has settled", failure.Settled == nil, true)
-	clear(call.Keys)
-	clear(call.Args)
+	call.Keys[0], call.Args[0] = "other", "DECR"
 	s.Resume()
 	redistest.Eventually(t, "an empty room", func() bool { return len(l.anyServer.ordinary) == 0 })
 }
