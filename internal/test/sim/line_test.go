@@ -233,32 +233,26 @@ func TestStuckObserverDoesNotHoldShutdown(t *testing.T) {
 }
 
 func TestAFailedMultiLockWaitsForAllItsCleanUpsTogether(t *testing.T) {
-	synctest.Test(t, func(t *testing.T) {
-		const slow = 400 * time.Millisecond
-		w := steadyWorld(1, slow, nil)
-		defer w.close()
-		wait := slow + slow/10 // for the first member, and not the rest
-		options := []func(*engine.Options){func(o *engine.Options) { o.MaxWait = wait }}
-		start := time.Now()
-		_, err := engine.NewGroup(w.clients[0].engine, []string{"a", "b", "c"}, options).Lock(t.Context(), lockKind)
-		if late := time.Since(start) - wait; !errors.Is(err, errs.ErrNotAcquired) || late > 100*time.Millisecond {
-			t.Errorf("got %v, %v after MaxWait", err, late)
-		}
-	})
-}
-
-func TestACancelledMultiLockWaitsForAllItsCleanUpsTogether(t *testing.T) {
-	synctest.Test(t, func(t *testing.T) {
-		const slow = 400 * time.Millisecond
-		w := steadyWorld(1, slow, nil)
-		defer w.close()
-		wait := slow + slow/10 // for the first member, and not the rest
-		ctx, cancel := context.WithCancel(t.Context())
-		defer time.AfterFunc(wait, cancel).Stop()
-		start := time.Now()
-		_, err := engine.NewGroup[func(*engine.Options)](w.clients[0].engine, []string{"a", "b", "c"}, nil).Lock(ctx, lockKind)
-		if late := time.Since(start) - wait; !errors.Is(err, context.Canceled) || late > 100*time.Millisecond {
-			t.Errorf("got %v, %v after the cancellation", err, late)
-		}
-	})
+	const slow = 400 * time.Millisecond
+	const wait = slow + slow/10 // for the first member, and not the rest
+	for name, test := range map[string]struct {
+		maxWait, cancelAfter time.Duration
+		want                 error
+	}{
+		"MaxWait":   {maxWait: wait, cancelAfter: time.Hour, want: errs.ErrNotAcquired},
+		"cancelled": {cancelAfter: wait, want: context.Canceled},
+	} {
+		synctest.Test(t, func(t *testing.T) {
+			w := steadyWorld(1, slow, nil)
+			defer w.close()
+			ctx, cancel := context.WithCancel(t.Context())
+			defer time.AfterFunc(test.cancelAfter, cancel).Stop()
+			options := []func(*engine.Options){func(o *engine.Options) { o.MaxWait = test.maxWait }}
+			start := time.Now()
+			_, err := engine.NewGroup(w.clients[0].engine, []string{"a", "b", "c"}, options).Lock(ctx, lockKind)
+			if late := time.Since(start) - wait; !errors.Is(err, test.want) || late > 100*time.Millisecond {
+				t.Errorf("%s: got %v, %v late", name, err, late)
+			}
+		})
+	}
 }
