@@ -62,6 +62,24 @@ func TestStepsShareCalls(t *testing.T) {
 	})
 }
 
+func TestBatchWaitsForNoEarlierReply(t *testing.T) {
+	onEachKind(t, func(s *scene) {
+		c, batches := s.open(s.proxy.URL()), s.proxy.Count(s.kind.combined())
+		s.crowd(func(i int) error { return s.cycle(c, i) }, func() bool { return batches() > 0 })
+		var callers sync.WaitGroup
+		defer callers.Wait()
+		s.redis.Pause()
+		defer s.redis.Resume()
+		answered, next := batches(), 0
+		redistest.Eventually(s, "three batches on their way at once", func() bool {
+			caller := next
+			next++
+			callers.Go(func() { _ = s.cycle(c, caller) })
+			return batches() >= answered+3
+		})
+	})
+}
+
 // exclusion fails a step that finds another holder inside.
 type exclusion [16]atomic.Bool
 
