@@ -14,5 +14,6 @@
 //
 // The Get methods of [Client] do no I/O and cannot fail, so call them for each request if you like.
 // A handle's first call reports a bad name or option as [ErrInvalid]. A name is 1 to 1,024 bytes of
-// anything, and is for one kind of object.
+// anything, and is for one kind of object. It is also that object's key in Redis, so set [WithKeyPrefix]
+// to keep it apart from the application's own keys.
 package leash

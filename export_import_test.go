@@ -8,6 +8,8 @@ import (
 	"regexp"
 	"strconv"
 	"strings"
+	"sync"
+	"sync/atomic"
 	"testing"
 	"time"
 
@@ -19,13 +21,17 @@ import (
 func TestExport(t *testing.T) {
 	onEveryServer(t, func(t *testing.T, s server) {
 		runAll(t, s, map[string]func(*fixture){
-			"A calls B calls A":              callsThereAndBack,
-			"importers take turns":           importersTakeTurns,
-			"a killed importer costs a wait": killedImporterCostsOneLease,
-			"an importer outlasts its host":  importerOutlastsExporter,
-			"the exporter's loss spreads":    exportersLossSpreads,
-			"importers do not keep the dead": importersDoNotKeepDeadExporter,
-			"bad strings":                    badExportStrings,
+			"A calls B calls A":                callsThereAndBack,
+			"importers take turns":             importersTakeTurns,
+			"a killed importer costs a wait":   killedImporterCostsOneLease,
+			"an importer outlasts its host":    importerOutlastsExporter,
+			"the exporter's loss spreads":      exportersLossSpreads,
+			"importers do not keep the dead":   importersDoNotKeepDeadExporter,
+			"local and remote children":        localAndRemoteChildrenTakeTurns,
+			"exports at several depths":        exportsAtSeveralDepths,
+			"a mixed crowd of children":        mixedChildrenLoseNoUpdate,
+			"a child's place in Redis is lost": childsLossEndsIt,
+			"bad strings":                      badExportStrings,
 		})
 	})
 }
@@ -186,4 +192,124 @@ func badExportStrings(f *fixture) {
 	f.is(err, leash.ErrInvalid)
 	_, err = leash.Export(f.lock(f.ctx, client.GetMutex(f.name+"-mutex")).Context(), f.name+"-mutex")
 	f.is(err, leash.ErrInvalid)
+}
+
+// eachWayToNest runs test with the lock as each kind of handle re-enters it.
+func (f *fixture) eachWayToNest(test func(home *leash.Client, lock leash.Locker)) {
+	for _, name := range []string{"lock", "fair", "multi"} {
+		for _, home := range []*leash.Client{f.client(leash.WithoutRechecks()), f.client(leash.WithoutRechecks(), leash.WithLocalReentry())} {
+			test(home, kinds[name].get(home, f.name))
+			f.awaitNothingLeft()
+		}
+	}
+}
+
+func localAndRemoteChildrenTakeTurns(f *fixture) {
+	away := f.client(leash.WithoutRechecks())
+	remote := away.GetLock(f.name)
+	f.eachWayToNest(func(home *leash.Client, lock leash.Locker) {
+		parent := f.lock(f.ctx, lock)
+		local := f.lock(parent.Context(), lock) // it is in before there is an export
+		imported := f.imported(away, f.export(parent))
+		for range 2 {
+			f.refused(imported, remote, leash.ErrNotAcquired)
+			waiting := begin(imported, remote)
+			notYet(f, waiting)
+			f.ok(local.Unlock())
+			importer := f.granted(waiting)
+
+			f.refused(parent.Context(), lock, leash.ErrNotAcquired)
+			f.is(errorOf(home.GetLock(f.name, leash.MaxWait(aWhile)).Lock(parent.Context())), leash.ErrNotAcquired)
+			waiting = begin(parent.Context(), lock)
+			notYet(f, waiting)
+			f.ok(importer.Unlock())
+			local = f.granted(waiting)
+		}
+		// The child's turn lasts while anything nested in it does.
+		grandchild := f.lock(context.WithoutCancel(local.Context()), lock)
+		f.ok(local.Unlock())
+		f.refused(imported, remote, leash.ErrNotAcquired)
+		f.ok(grandchild.Unlock())
+		f.ok(f.lock(imported, remote).Unlock())
+		f.ok(parent.Unlock())
+	})
+}
+
+// Only the export of the innermost live hold lets an importer in, in whatever order the exports were made.
+func exportsAtSeveralDepths(f *fixture) {
+	away := f.client()
+	remote := away.GetLock(f.name)
+	f.eachWayToNest(func(_ *leash.Client, lock leash.Locker) {
+		for _, order := range [][]int{{0, 1, 2, 3}, {3, 2, 1, 0}, {1, 3, 0, 2}} {
+			holds, imports := []*leash.Hold{f.lock(f.ctx, lock)}, make([]context.Context, 4)
+			for i := range 3 {
+				holds = append(holds, f.lock(holds[i].Context(), lock))
+			}
+			for _, i := range order {
+				imports[i] = f.imported(away, f.export(holds[i]))
+			}
+			for innermost := 3; innermost >= 0; innermost-- {
+				for _, outer := range imports[:innermost] {
+					f.refused(outer, remote, leash.ErrNotAcquired)
+				}
+				importer := f.lock(imports[innermost], remote)
+				f.ok(holds[innermost].Unlock())
+				if innermost > 0 { // an importer that outlasts its exporter keeps that one's siblings out
+					f.refused(holds[innermost-1].Context(), lock, leash.ErrNotAcquired)
+				}
+				f.ok(importer.Unlock())
+				f.refused(imports[innermost], remote, leash.ErrLost)
+			}
+		}
+	})
+}
+
+// The parent is an importer itself, and each remote child makes its own export, as a fan-out does.
+func mixedChildrenLoseNoUpdate(f *fixture) {
+	home, away := f.client(), f.client()
+	first := f.lock(f.ctx, away.GetLock(f.name))
+	parent := f.lock(f.imported(home, f.export(first)), home.GetLock(f.name))
+	var inside atomic.Int32
+	var children sync.WaitGroup
+	for i := range 6 {
+		children.Go(func() {
+			for range 10 {
+				ctx, client := parent.Context(), home
+				if i%2 == 1 {
+					ctx, client = f.imported(away, f.export(parent)), away
+				}
+				err := client.GetLock(f.name).Do(ctx, func(ctx context.Context) error {
+					defer inside.Add(-1)
+					if inside.Add(1) > 1 {
+						return errors.New("two children are inside")
+					}
+					return client.Ping(ctx)
+				})
+				if err != nil {
+					f.Error(err)
+				}
+			}
+		})
+	}
+	children.Wait()
+	f.ok(errors.Join(parent.Unlock(), first.Unlock()))
+	f.awaitNothingLeft()
+}
+
+// An importer would get in now, so the child must hear.
+func childsLossEndsIt(f *fixture) {
+	client := f.client(leash.WithLease(shortLease))
+	parent := f.lock(f.ctx, client.GetLock(f.name))
+	f.export(parent)
+	child := f.lock(parent.Context(), client.GetLock(f.name))
+	equal(f, len(client.Holds()), 1)
+	for owner := range f.redis().Hash(f.name) {
+		if strings.HasSuffix(owner, ".1") {
+			f.redis().Do("HDEL", f.name, owner)
+		}
+	}
+	receive(f, child.Lost())
+	f.is(child.Unlock(), leash.ErrLost)
+	f.is(parent.Unlock(), leash.ErrLost)
+	f.awaitNothingLeft()
 }

@@ -117,12 +117,15 @@ func WithoutHolds(ctx context.Context) context.Context { return engine.WithoutHo
 
 // Export returns a string by which another service can re-enter the [Client.GetLock] lock of that name,
 // which ctx must hold. The string is safe in an HTTP or gRPC header. It is a capability:
-// whoever has it gets in while the lock is held, so give it to trusted services only.
+// whoever has it gets in while the hold in ctx lasts, so give it to trusted services only.
+//
+// The importer nests in ctx's innermost hold of that name, and takes turns with all others that do, here or elsewhere.
+// So Export asks Redis if that hold is nested, or has a hold nested in it.
 func Export(ctx context.Context, name string) (string, error) { return engine.Export(ctx, name) }
 
 // Import returns a context through which this Client re-enters an exported lock. The empty string
 // changes nothing, and a damaged one is ErrInvalid. Import does no I/O: Lock returns ErrLost if the
-// exporter no longer holds the lock. Importers of one export take turns.
+// exporter no longer holds the lock. Importers take turns with each other, and with the exporter's own nested holds.
 func (c *Client) Import(ctx context.Context, exported string) (context.Context, error) {
 	return c.locks.Import(ctx, exported)
 }

@@ -155,6 +155,7 @@ func WithReplicaAck(n int, d time.Duration) Option {
 
 // WithLocalReentry makes a nested Lock or Unlock do no I/O, where each would take a round trip. Redis then shows
 // the depth within 100 ms, and never less than 1. A nested Lock no longer notices at once that the lock was forced.
+// Inside a hold that was exported, nesting still asks Redis, so as to take turns with importers.
 func WithLocalReentry() Option {
 	return func(s *settings) error {
 		s.localReentry = true

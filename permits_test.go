@@ -14,14 +14,15 @@ import (
 func TestPermits(t *testing.T) {
 	onEveryServer(t, func(t *testing.T, s server) {
 		runAll(t, s, map[string]func(*fixture){
-			"all or none":                permitsAreAllOrNone,
-			"bounds":                     permitsHaveBounds,
-			"all are renewed":            allPermitsAreRenewed,
-			"a large hold is not passed": largeHoldIsNotPassed,
-			"a large hold gives up":      largeHoldGivesUp,
-			"a deploy raises the total":  deployRaisesTotal,
-			"a deploy lowers the total":  deployLowersTotal,
-			"neither total starves":      neitherTotalStarves,
+			"all or none":                   permitsAreAllOrNone,
+			"bounds":                        permitsHaveBounds,
+			"all are renewed":               allPermitsAreRenewed,
+			"a large hold is not passed":    largeHoldIsNotPassed,
+			"nor by a client's next caller": nextCallerDoesNotPass,
+			"a large hold gives up":         largeHoldGivesUp,
+			"a deploy raises the total":     deployRaisesTotal,
+			"a deploy lowers the total":     deployLowersTotal,
+			"neither total starves":         neitherTotalStarves,
 		})
 	})
 }
@@ -84,6 +85,33 @@ func largeHoldIsNotPassed(f *fixture) {
 	notYet(f, later)
 	f.ok(hold.Unlock())
 	f.ok(f.granted(later).Unlock())
+}
+
+// The first and the last caller share a client, and so an attempt. The one between them may share it too.
+func nextCallerDoesNotPass(f *fixture) {
+	for _, total := range []int{4, 40} {
+		between := leash.Permits(total)
+		for _, places := range []int64{2, 1} {
+			all := f.lock(f.ctx, f.semaphore(total, between))
+			a := f.client(leash.WithoutRechecks())
+			first := begin(f.ctx, a.GetSemaphore(f.name, total))
+			f.awaitQueue(1)
+			large := f.semaphore(total, between)
+			if places == 1 {
+				large = a.GetSemaphore(f.name, total, between)
+			}
+			second := begin(f.ctx, large)
+			f.awaitQueue(places)
+			notYet(f, second)
+			third := begin(f.ctx, a.GetSemaphore(f.name, total))
+			notYet(f, third)
+			f.ok(all.Unlock())
+			f.ok(f.granted(first).Unlock())
+			hold := f.granted(second) // a third that had passed would keep it out for good
+			f.ok(hold.Unlock())
+			f.ok(f.granted(third).Unlock())
+		}
+	}
 }
 
 // Those behind it fit, and nothing but its leaving can tell them.

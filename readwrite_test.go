@@ -24,7 +24,7 @@ func TestReadWriteLock(t *testing.T) {
 			"a dead reader expires":               deadReaderExpires,
 			"a read hold trusts 30 s at most":     readHoldTrusts30Seconds,
 			"a reader is renewed and can be lost": readerIsRenewedAndLost,
-			"a hash without mode is held":         hashWithoutModeIsHeld,
+			"a hash without mode is refused":      hashWithoutModeIsRefused,
 		})
 	})
 }
@@ -206,11 +206,11 @@ func readerIsRenewedAndLost(f *fixture) {
 	f.awaitNothingLeft()
 }
 
-func hashWithoutModeIsHeld(f *fixture) {
+func hashWithoutModeIsRefused(f *fixture) {
 	client := f.client()
 	hold := f.lock(f.ctx, client.GetLock(f.name))
-	f.refused(f.ctx, f.reader(client), leash.ErrNotAcquired)
-	f.refused(f.ctx, f.writer(client), leash.ErrNotAcquired)
+	f.refused(f.ctx, f.reader(client), leash.ErrInvalid)
+	f.refused(f.ctx, f.writer(client), leash.ErrInvalid)
 	f.refused(hold.Context(), f.writer(client), leash.ErrInvalid)
 	_, err := client.GetReadWriteLock(f.name).ForceUnlock(f.ctx)
 	f.is(err, leash.ErrInvalid)

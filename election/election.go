@@ -29,7 +29,7 @@ var candidate = &engine.Kind{
 		Layout:  store.LayoutElection,
 		Acquire: scripts.Load("election/acquire"),
 		Release: scripts.Load("election/release"),
-		Renew:   scripts.Load("lock/renew"),
+		Renew:   scripts.Load("job/renew"),
 		Keys:    store.WithQueue,
 		Args: func(args []string, o *store.Owner, ask store.Ask) []string {
 			return append(args, string(ask.Fencing), ask.Detail, keys.LeaderChannel(o.Key), ask.ShardTag)
@@ -92,7 +92,7 @@ func (e *Election) Run(ctx context.Context, id string, lead func(context.Context
 			_ = t.Sleep(campaign, retryAfter) // the loop's condition tells why it ended early
 		default:
 			warned = false
-			if inOffice, err := serve(office, lead); inOffice {
+			if over, err := serve(office, lead); over {
 				return err
 			}
 		}
@@ -103,14 +103,18 @@ func (e *Election) Run(ctx context.Context, id string, lead func(context.Context
 	return errs.Wrap(candidate.Name, t.Name(), errs.ErrClosed)
 }
 
-// serve calls lead, and resigns even if that panics. It reports whether lead returned while its context was live.
-func serve(office *engine.Hold, lead func(context.Context) error) (inOffice bool, err error) {
-	_ = office.Run(func(ctx context.Context) error { // an office that cannot be given up expires
+// serve calls lead, and resigns even if that panics. It reports whether the campaign is over:
+// lead returned while its context was live, or the election's key holds the application's data.
+func serve(office *engine.Hold, lead func(context.Context) error) (over bool, err error) {
+	resigned := office.Run(func(ctx context.Context) error {
 		err = lead(ctx)
-		inOffice = ctx.Err() == nil
+		over = ctx.Err() == nil
 		return nil
 	})
-	return inOffice, err
+	if errors.Is(resigned, errs.ErrData) {
+		return true, errors.Join(err, resigned)
+	}
+	return over, err // an office that cannot be given up expires
 }
 
 // final reports whether trying again cannot help.

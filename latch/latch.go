@@ -71,8 +71,11 @@ func (l *Latch) change(ctx context.Context, op string, script *scripts.Script, a
 	}
 	args := []string{argument, keys.OwnLatchChannel(key), l.handle().JavaChannel(kind), redis.ShardTag(key)}
 	reply, err := redis.RunOnce(ctx, link.Call{Script: script, Keys: latchKeys(key, 0), Spare: 1, Args: args})
-	changed, _ := reply.AsBool()
-	return changed, errs.Wrap(op, name, err)
+	outcome, _ := reply.AsInt64()
+	if outcome < 0 {
+		err = store.WrongLayout(kind.Form.Layout)
+	}
+	return outcome > 0, errs.Wrap(op, name, err)
 }
 
 // Count returns the count.
@@ -87,7 +90,7 @@ func (l *Latch) Count(ctx context.Context) (int64, error) {
 	}
 	count, err := reply.AsInt64()
 	if err != nil {
-		return 0, errs.Wrap("read latch", name, errs.Invalid("the key holds something other than a latch"))
+		return 0, errs.Wrap("read latch", name, store.WrongLayout(kind.Form.Layout))
 	}
 	return count, nil
 }

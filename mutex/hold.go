@@ -38,6 +38,7 @@ func (h *Hold) Lost() <-chan struct{} { return (*engine.Hold)(h).Lost() }
 // It takes no context, so that a cancelled one cannot leave the lock behind.
 //
 // It returns ErrLost if the lock was lost, ErrClosed if the client was closed, and ErrNotHeld on a second call.
+// It returns ErrInvalid if the application has written to the lock's own key. That data stays.
 // After ErrUnavailable the hold has ended all the same: the release is retried in the background, or the lease runs out.
 func (h *Hold) Unlock() error { return (*engine.Hold)(h).Unlock() }
 

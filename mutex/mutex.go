@@ -62,6 +62,7 @@ func (m *Mutex) Status(ctx context.Context) (Status, error) {
 
 // ForceUnlock frees the mutex whoever holds it, and reports whether it was held. The holder finds out at its
 // next renewal. It is sent once, so it may return ErrUnknownOutcome. A key that is not a mutex is ErrInvalid.
+// So is a string that may be the application's own: a number, or anything that does not start with 20 characters of a random token.
 func (m *Mutex) ForceUnlock(ctx context.Context) (bool, error) {
 	return m.handle().ForceUnlock(ctx, kind)
 }

@@ -33,7 +33,7 @@ var kind = &engine.Kind{
 		Layout:           store.LayoutOnce,
 		Acquire:          scripts.Load("once/acquire"),
 		Release:          scripts.Load("once/release"),
-		Renew:            scripts.Load("lock/renew"),
+		Renew:            scripts.Load("job/renew"),
 		Keys:             store.WithQueue,
 		SideKeysOptional: true,
 		Args:             store.FencingArgs,
@@ -84,8 +84,9 @@ func record(keep time.Duration, result []byte) []string {
 	return []string{store.Millis(keep), strconv.Itoa(size), string(result)}
 }
 
-// Forget drops the kept result, even if waiters have yet to read it, and reports whether there was one.
-// It never touches a run. It is sent once, so it may return ErrUnknownOutcome.
+// Forget drops the kept result, even if waiters have yet to read it. During a run it keeps that run's result from being stored:
+// the run's own caller still gets it, and the next caller runs. Forget reports whether there was a result or a run.
+// It is sent once, so it may return ErrUnknownOutcome.
 func (o *Once) Forget(ctx context.Context) (bool, error) {
 	t := o.handle().Target()
 	if err := t.Check(kind); err != nil {

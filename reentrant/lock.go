@@ -18,10 +18,7 @@ import (
 	"github.com/leash/leash/scripts"
 )
 
-var (
-	renewHash   = scripts.Load("lock/renew")
-	recountHash = scripts.Load("lock/recount")
-)
+var recountHash = scripts.Load("lock/recount")
 
 var lockKind = &engine.Kind{
 	Name: "lock", Sole: true, Nesting: engine.TakesTurns, Turns: true, Exports: true, Joining: joinedKind,
@@ -30,7 +27,7 @@ var lockKind = &engine.Kind{
 		Layout:           store.LayoutLock,
 		Acquire:          scripts.Load("lock/acquire"),
 		Release:          scripts.Load("lock/release"),
-		Renew:            renewHash,
+		Renew:            scripts.Load("lock/renew"),
 		Recount:          recountHash,
 		Keys:             store.WithQueue,
 		SideKeysOptional: true,
@@ -54,7 +51,12 @@ var joinedKind = &engine.Kind{
 			return []string{key, keys.ImportQueue(key, depth), keys.Leases(key), keys.Queue(key)}
 		},
 		RenewsLeases: true,
-		Args:         store.DetailArgs,
+		Args: func(args []string, _ *store.Owner, ask store.Ask) []string {
+			if ask.Inside {
+				return append(args, ask.Detail, "inside")
+			}
+			return append(args, ask.Detail, "")
+		},
 		Objection: func(string, int64, store.Ask) error {
 			return fmt.Errorf("%w: the exporter no longer holds it", errs.ErrLost)
 		},

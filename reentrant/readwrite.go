@@ -40,7 +40,7 @@ var writeKind = &engine.Kind{
 		Layout:           store.LayoutReadWrite,
 		Acquire:          scripts.Load("readwrite/write_acquire"),
 		Release:          scripts.Load("readwrite/write_release"),
-		Renew:            renewHash,
+		Renew:            scripts.Load("readwrite/write_renew"),
 		Downgrade:        scripts.Load("readwrite/downgrade"),
 		Recount:          scripts.Load("readwrite/write_recount"),
 		Keys:             readWriteKeys,

@@ -43,12 +43,8 @@ type attempt struct {
 }
 
 func (ln *line) newSeat(w *waiter) *seat {
-	depth := 0
-	if w.ticket != nil {
-		depth = w.ticket.depth + 1
-	}
-	owner := w.engine.names.New(ln.kind.Form, ln.lane.key, depth)
-	owner.Fair = w.options.Fair
+	owner := w.engine.names.New(ln.kind.Form, ln.lane.key, ln.depth)
+	owner.Fair, owner.Detail = w.options.Fair, ln.detail
 	return &seat{owner: owner, terms: w.terms, since: w.start}
 }
 
@@ -78,12 +74,14 @@ func (ln *line) giveBack(s *seat, from, to int) {
 	}
 }
 
-// alike yields the oldest waiters that a grant on these terms can serve. It looks only so far, to keep its cost level.
+// alike yields the oldest waiters that a grant on these terms can serve. It looks only so far, to keep its cost level,
+// and never past a waiter that nobody may pass.
 func (ln *line) alike(t terms) iter.Seq[*waiter] {
 	return func(yield func(*waiter) bool) {
 		seen := 0
 		for w := range ln.waiters.all() {
-			if seen++; seen > store.MostOwners || w.terms == t && !yield(w) {
+			seen++
+			if seen > store.MostOwners || w.terms != t && (w.terms.impassable() || t.resizable) || w.terms == t && !yield(w) {
 				return
 			}
 		}
@@ -100,10 +98,11 @@ func (ln *line) begin(head *waiter) attempt {
 		ln.seat = ln.newSeat(head)
 	}
 	ln.seat.terms = head.terms
+	ln.seat.owner.Lease = max(ln.seat.owner.Lease, head.terms.lease.Length)
 	ln.seat.attempts++
 	a := attempt{seat: ln.seat, head: head, began: time.Now()}
 	a.ask = store.Ask{
-		Lease: head.terms.lease.Length, Fencing: head.terms.fencing, Detail: ln.detail,
+		Lease: head.terms.lease.Length, Fencing: head.terms.fencing, Detail: ln.detail, Inside: head.inside,
 		Total: ln.total, Permits: head.terms.permits, Resizable: head.terms.resizable,
 		Owners: max(ln.usable(head.terms), ln.seat.mayHold), InOrder: head.options.Fair,
 	}
@@ -228,7 +227,7 @@ func (ln *line) onRefusal(a attempt, answer store.Answer) (pause time.Duration) 
 		a.seat.offer = offer{a.seat.attempts, answer.Sent, answer.Offered}
 	}
 	ln.noteRound(a, answer.Round)
-	if g := ln.lane.grants.first(); g != nil && ln.kind.Nesting != Competes && !ln.importing {
+	if g := ln.lane.grants.first(); g != nil && ln.kind.Nesting != Competes && ln.depth == 0 {
 		g.warnOfLongWait(a.head.start)
 	}
 	if ln.roster != nil && ln.roster.promote(answer.First) || ln.state == recalled {

@@ -44,11 +44,15 @@ func (h *Hold) conclude(workErr error) error {
 		lost = unlockErr
 	}
 	switch {
+	case lost == nil && errors.Is(unlockErr, errs.ErrData):
+		return errors.Join(workErr, unlockErr)
 	case lost == nil:
 		if unlockErr != nil {
 			h.engine.warn("leash could not release a lock, which will expire", zap.Error(unlockErr))
 		}
 		return workErr
+	case workErr == nil && errors.Is(lost, errs.ErrData):
+		return fmt.Errorf("%w: %w", errs.ErrLostAfterSuccess, errs.Wrap("unlock", h.name, errs.ErrData))
 	case workErr == nil:
 		// The cause stays text: a caller that retries on ErrLost would repeat the work.
 		return fmt.Errorf("%w: %v", errs.ErrLostAfterSuccess, lost) //nolint:errorlint

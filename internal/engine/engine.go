@@ -30,7 +30,7 @@ type Store interface {
 	Acquire(ctx context.Context, deadline time.Time, o *store.Owner, ask store.Ask) (store.Answer, *store.Failure)
 	Recount(ctx context.Context, deadline time.Time, o *store.Owner, depth store.Depth) (held bool, _ *store.Failure)
 	Renew(deadline time.Time, renewals []store.Renewal, settle func(store.Renewed))
-	Extend(deadline time.Time, o *store.Owner, lease time.Duration, onItsWay func()) (held bool, _ *store.Failure)
+	Extend(deadline time.Time, o *store.Owner, lease time.Duration, onItsWay func()) (_ *store.Failure, gone error)
 	Release(deadline time.Time, o *store.Owner, busy time.Duration) (store.Released, *store.Failure)
 	Downgrade(deadline time.Time, from, to *store.Owner, lease time.Duration) (held bool, _ *store.Failure)
 	Keep(deadline time.Time, key string, places store.Places)

@@ -30,7 +30,7 @@ type HoldInfo = struct {
 func (e *Engine) Holds() []HoldInfo {
 	var holds []HoldInfo
 	e.eachGrant(func(g *grant) {
-		if g.checkLease(e.elapsed()); g.isHeld() {
+		if g.checkLease(e.elapsed()); g.isHeld() && g.standsFor == nil {
 			holds = append(holds, HoldInfo{Name: g.name, Kind: g.kind.Name, Since: g.confirmed, Count: g.holds.len})
 		}
 	})
@@ -69,7 +69,7 @@ func (g *grant) warnIfForgotten() {
 	g.mu.Lock()
 	defer g.mu.Unlock()
 	h := g.holds.first()
-	if h == nil || g.state != held || !isClosed(h.cancelled) {
+	if h == nil || g.standsFor != nil || g.state != held || !isClosed(h.cancelled) {
 		return
 	}
 	switch now := g.engine.elapsed(); {

@@ -1,6 +1,7 @@
 package engine
 
 import (
+	"cmp"
 	"context"
 	"encoding/base64"
 	"encoding/binary"
@@ -37,17 +38,35 @@ func Export(ctx context.Context, name string) (string, error) {
 	if !h.kind.Exports {
 		return "", errs.Wrap("export", name, errs.Invalid("only a hold of GetLock can be exported"))
 	}
+	h.markExported()
+	err := h.showToImporters(ctx)
+
 	g := h.grant
 	g.lane.mu.Lock()
 	defer g.lane.mu.Unlock()
-	if err := h.standing(); err != nil {
+	if err = cmp.Or(h.standing(), err); err != nil {
 		return "", errs.Wrap("export", name, err)
 	}
+	exporter := g
+	if h.depth() > g.depth {
+		exporter = h.nested.standIn.grant
+	}
+	return ticket{key: g.key, owner: exporter.owner.Load().Name, token: g.token}.encode(), nil
+}
+
+// markExported makes the grant renew as importers do, and the holds that are nested in h from now on take turns with them.
+func (h *Hold) markExported() {
+	g := h.grant
+	g.lane.mu.Lock()
+	defer g.lane.mu.Unlock()
+	if h.standing() != nil {
+		return // the grant may have passed to another caller
+	}
+	g.importerDepth = max(g.importerDepth, h.depth()+1)
 	owner := g.owner.Load()
 	if joining := g.kind.Joining; joining != nil && owner.Form != joining.Form {
 		g.owner.Store(owner.Exporting(joining.Form))
 	}
-	return ticket{key: owner.Key, owner: owner.Name, token: g.token}.encode(), nil
 }
 
 // Import returns a context through which this client can join the exported hold. It does no I/O.

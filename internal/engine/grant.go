@@ -33,7 +33,9 @@ type grant struct {
 	lane      *lane
 	owner     atomic.Pointer[store.Owner] // replaced by Export
 	terms     terms
-	token     int64 // 0 if unfenced
+	token     int64  // 0 if unfenced
+	depth     int    // 0, or how far an importer or a stand-in is from the first holder
+	standsFor *grant // for a stand-in, the grant of its nested hold
 	confirmed time.Time
 	busy      time.Duration                          // for how long the lock had gone from holder to holder by then, without being free
 	lease     atomic.Pointer[watchdog.Lease[*grant]] // replaced once, after a hand-off
@@ -41,10 +43,11 @@ type grant struct {
 	limit     int64                                  // and at most
 
 	// Guarded by the lane's mutex.
-	inLane  link[grant]
-	nesting *nesting // nil until a call re-enters
-	warned  bool
-	awaited bool // Stop has ended it, and waits for its last Unlock
+	inLane        link[grant]
+	nesting       *nesting // nil until a call re-enters
+	importerDepth int      // of the importers of its deepest export; 0 until there is one
+	warned        bool
+	awaited       bool // Stop has ended it, and waits for its last Unlock
 
 	// Callers take mu only while they have the lane's mutex, so a loss waits for one of them at most.
 	mu    sync.Mutex
@@ -56,7 +59,7 @@ type grant struct {
 func (l *lane) accept(owner *store.Owner, w *waiter, answer store.Answer, lease watchdog.Terms) *Hold {
 	g := &grant{Target: w.Target, kind: w.kind, lane: l, terms: w.terms, token: answer.Token, confirmed: time.Now()}
 	if g.owner.Store(owner); w.ticket != nil {
-		g.token = w.ticket.token
+		g.token, g.depth, g.standsFor = w.ticket.token, w.ticket.depth+1, w.standsFor
 	}
 	h := w.newHold(g)
 	g.holds.pushBack(&h.inGrant, h)
@@ -156,8 +159,13 @@ func (g *grant) lose(reason error) {
 		g.lane.mu.Lock()
 		defer g.lane.unlock()
 		g.admitNested()
+		g.loseStandIns()
 		g.lane.removeGrant(g)
 	})
+	if g.standsFor != nil {
+		g.standsFor.lose(reason) // an importer may now get in beside the nested hold
+		return
+	}
 	expected := errors.Is(cause, errs.ErrClosed) || errors.Is(cause, errSibling) || g.options.FixedLease > 0 && errors.Is(cause, watchdog.ErrLimit)
 	if !expected {
 		g.engine.warn("leash lost a lock", zap.Error(cause))

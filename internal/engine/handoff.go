@@ -58,11 +58,11 @@ func (ln *line) receive(head *waiter) bool {
 func (g *grant) extend(onItsWay func()) {
 	defer onItsWay()
 	e, owner, sent := g.engine, g.owner.Load(), time.Now()
-	held, failure := e.store.Extend(g.deadline(), owner, g.terms.lease.Length, onItsWay)
+	failure, gone := e.store.Extend(g.deadline(), owner, g.terms.lease.Length, onItsWay)
 	switch {
 	case failure != nil: // the short lease runs out
-	case !held:
-		g.expire(watchdog.ErrGone)
+	case gone != nil:
+		g.expire(gone)
 	case g.owner.Load() != owner:
 		g.extend(onItsWay) // an Export has overtaken it, so it did not move the exporter's own deadline
 	default:

@@ -18,19 +18,22 @@ const (
 
 // lineKey is what the waiters of one line have in common.
 type lineKey struct {
-	kind      *Kind
-	order     order
-	total     int
-	detail    string
-	importing bool
+	kind   *Kind
+	order  order
+	total  int
+	detail string
+	depth  int // 0, or that of importers
 }
 
 func (r request) lineKey() lineKey {
-	key := lineKey{kind: r.kind, total: r.options.Total, detail: r.detail, importing: r.ticket != nil}
+	key := lineKey{kind: r.kind, total: r.options.Total, detail: r.detail}
+	if r.ticket != nil {
+		key.depth = r.ticket.depth + 1
+	}
 	switch {
 	case r.noWait:
 		key.order = noWaiting
-	case r.options.Fair:
+	case r.options.Fair && r.ticket == nil: // importers have a queue of their own, in which a client has one place
 		key.order = byArrival
 	}
 	return key

@@ -27,11 +27,15 @@ type nesting struct {
 
 // nested is a hold's position in its grant.
 type nested struct {
-	through     *Hold
-	version     int // of the depth that first counted it
-	orphaned    bool
-	inExclusive link[Hold]
-	nest        *nest // nil unless calls wait to come through this hold
+	through *Hold
+	version int // of the depth that first counted it
+	level   int // 0 for the grant's first hold, and else one more than that of through
+	// meetsImporters is true if importers could be as deep as the hold when it was admitted. Its caller then waits for a stand-in.
+	meetsImporters bool
+	standIn        *Hold // its own, or that of an outer hold that was unlocked; or nil
+	orphaned       bool
+	inExclusive    link[Hold]
+	nest           *nest // nil unless calls wait to come through this hold
 }
 
 // nest is the queue of the calls that wait to re-enter through one hold.
@@ -47,6 +51,12 @@ func (r request) reenter(through *Hold) (*Hold, error) {
 	h, err := r.nestIn(through)
 	if err != nil {
 		return nil, cmp.Or(through.loss(), err) // a loss, rather than the error of the context that it has ended
+	}
+	if h.nested.meetsImporters {
+		if err := cmp.Or(r.takeStandIn(h), h.standing()); err != nil {
+			r.awaitTidy(r.engine.letGo([]*Hold{h}))
+			return nil, cmp.Or(through.loss(), err)
+		}
 	}
 	if !r.engine.config.LocalReentry {
 		if err := through.grant.showReentry(&r, h); err != nil {
@@ -113,6 +123,10 @@ func (g *grant) startNesting() {
 func (n *nesting) add(h, through *Hold) {
 	n.count(h, 1)
 	h.nested = &nested{through: through, version: n.version}
+	if through != nil {
+		h.nested.level = through.nested.level + 1
+		h.nested.meetsImporters = h.depth() <= h.grant.importerDepth
+	}
 	if h.kind.Nesting == TakesTurns {
 		n.exclusive.pushBack(&h.nested.inExclusive, h)
 	}

@@ -110,6 +110,9 @@ type terms struct {
 // plain reports whether a grant on these terms may serve one caller after another.
 func (t terms) plain() bool { return t.lease.Limit == 0 && t.fencing == store.Unfenced }
 
+// impassable reports whether later callers of a semaphore must wait behind one with these terms.
+func (t terms) impassable() bool { return t.permits > 1 || t.resizable }
+
 func (o *Options) terms(kind *Kind, length time.Duration) terms {
 	lease := watchdog.Terms{Length: length}
 	if o.FixedLease > 0 {

@@ -1,8 +1,10 @@
 package engine
 
 import (
+	"cmp"
 	"time"
 
+	"github.com/leash/leash/internal/errs"
 	"github.com/leash/leash/internal/store"
 	"github.com/leash/leash/watchdog"
 )
@@ -22,6 +24,15 @@ func nothingToTell() error { return nil }
 func (g *grant) detach(h *Hold) func() error {
 	g.lane.mu.Lock()
 	defer g.lane.unlock()
+	standIn := h.passStandIn()
+	tell := g.remove(h)
+	if standIn == nil {
+		return tell
+	}
+	return func() error { return cmp.Or(standIn.Unlock(), tell()) }
+}
+
+func (g *grant) remove(h *Hold) func() error {
 	if g.holds.len == 1 {
 		g.passTurn()
 	}
@@ -91,10 +102,14 @@ func (g *grant) release() error {
 			e.tasks.start(g.discard)
 		}
 		return failure.Err
-	case released.Held:
+	// Unless the lease has run out, a repeat that finds the owner gone has found its own work. One that stores a result would have found that.
+	case released.Held, released.Repeated && time.Now().Before(expiry) && owner.Legacy == nil:
+		if released.Data {
+			return errs.ErrData
+		}
 		return nil
-	case released.Repeated && time.Now().Before(expiry) && owner.Legacy == nil: // a repeat would have found what was stored
-		return nil
+	case released.Data:
+		return lostBecause(errs.ErrData)
 	}
 	return lostBecause(watchdog.ErrGone)
 }

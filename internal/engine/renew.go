@@ -23,7 +23,8 @@ func (e *Engine) renew(ctx context.Context, batch []watchdog.Renewal[*grant]) {
 	e.store.Renew(deadline, renewals, func(outcome store.Renewed) {
 		for n, i := range outcome.Which {
 			switch r := batch[i]; {
-			case outcome.Gone[n]:
+			case outcome.Gone[n] != nil:
+				r.Value.expire(outcome.Gone[n])
 				r.Gone()
 			case outcome.Err != nil, r.Value.owner.Load() != renewals[i].Owner:
 				r.Retry() // one that an Export has overtaken did not move the exporter's own deadline
@@ -50,7 +51,7 @@ func (e *Engine) reportRenewals(batch []watchdog.Renewal[*grant], outcome store.
 	e.reports.start(func() {
 		for n, i := range outcome.Which {
 			g, err := batch[i].Value, outcome.Err
-			if outcome.Gone[n] {
+			if outcome.Gone[n] != nil {
 				err = errs.ErrLost
 			}
 			e.config.Observer(context.Background(), event.Event{Op: event.Renew, Kind: g.kind.Name, Name: g.name, Start: outcome.Sent, Duration: took, Err: err})

@@ -117,7 +117,7 @@ func (e *Engine) enter(phase int32) {
 // turnsAway lets an importer in during a drain, as it only re-enters.
 func (e *Engine) turnsAway(key lineKey) bool {
 	phase := e.phase.Load()
-	return phase == closed || phase == draining && !key.importing
+	return phase == closed || phase == draining && key.depth == 0
 }
 
 func (e *Engine) eachLane(visit func(*lane)) {

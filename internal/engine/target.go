@@ -104,6 +104,8 @@ type request struct {
 	kind      *Kind
 	outer     *claim         // what the caller's context holds
 	ticket    *ticket        // for an importer
+	standsFor *grant         // for a stand-in, the grant of its nested hold
+	inside    bool           // that hold has its turn already
 	detail    string         // for the store; calls that differ in it wait apart
 	passage   *store.Passage // where to put one
 	start     time.Time

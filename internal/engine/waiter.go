@@ -105,11 +105,15 @@ func isClosed(done <-chan struct{}) bool {
 
 // compete seeks a grant of its own.
 func (r request) compete() (*Hold, error) {
+	return r.competeOn(r.options.terms(r.kind, r.engine.config.Lease))
+}
+
+func (r request) competeOn(t terms) (*Hold, error) {
 	if err := r.ctx.Err(); err != nil {
 		return nil, err
 	}
 	e, key := r.engine, r.lineKey()
-	w := &waiter{request: r, terms: r.options.terms(r.kind, e.config.Lease)}
+	w := &waiter{request: r, terms: t}
 	l := e.lockLane(r.key)
 	if e.turnsAway(key) {
 		l.unlock()

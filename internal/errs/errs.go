@@ -26,6 +26,14 @@ var (
 // ErrSilent is the ErrUnavailable of a call that Redis has not answered.
 var ErrSilent = fmt.Errorf("%w: no answer in time", ErrUnavailable)
 
+// ErrData is the ErrInvalid of a lock to whose key the application has written.
+var ErrData = WrongKey("the application's own data")
+
+// WrongKey returns the ErrInvalid of a key that holds something else than its caller expects.
+func WrongKey(holds string) error {
+	return Invalid("the key holds %s. A lock's or sequence's name is its key in Redis: choose another, or use WithKeyPrefix", holds)
+}
+
 // Invalid returns an ErrInvalid that names its cause.
 func Invalid(format string, args ...any) error {
 	return fmt.Errorf("%w: %s", ErrInvalid, fmt.Sprintf(format, args...))

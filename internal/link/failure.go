@@ -124,7 +124,7 @@ func (l *Link) classify(ctx context.Context, err error) *Failure {
 	case errors.Is(err, errs.ErrInvalid), errors.Is(err, errs.ErrNotReplicated):
 		f.Err = err
 	case refused && strings.Contains(err.Error(), "WRONGTYPE"):
-		f.Err = errs.Invalid("the key holds another kind of value")
+		f.Err = errs.WrongKey("another kind of value")
 	case f.CrossSlot:
 		f.Err = errs.Invalid("this server hashes keys otherwise than Redis Cluster does: "+
 			"put a hash tag in the key prefix, as in \"{app}:\", and no braces in names (%v)", err)

@@ -25,6 +25,8 @@ type Ask struct {
 	Resizable      bool
 	// Detail is what else the form's Args need of the call, such as whom an importer joins.
 	Detail string
+	// Inside says that the owner stands in for a hold that has its turn already, so it waits for no importer.
+	Inside bool
 	// The store sets these, for Args.
 	WakePrefix, ShardTag string
 	// Waiter, unless nil, has a refused owner take a place in the queue. It is woken until Forget.
@@ -208,5 +210,5 @@ func unexpected(reply link.Reply) error {
 
 // WrongLayout is the error for a key that holds something else.
 func WrongLayout(layout string) error {
-	return errs.Invalid("the key holds something other than %s", errs.Indefinite(layout))
+	return errs.WrongKey("something other than " + errs.Indefinite(layout))
 }

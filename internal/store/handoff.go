@@ -79,17 +79,17 @@ func (r *Redis) withHandOff(args []string, o *Owner, busy time.Duration) []strin
 	return append(args, strconv.FormatInt(busy.Microseconds(), 10))
 }
 
-// Extend gives an owner that was handed the lock its full lease, and reports whether it still holds the lock.
+// Extend gives an owner that was handed the lock its full lease, or says why it no longer holds the lock.
 // It calls onItsWay once the request has left this process, and keeps trying until the deadline.
-func (r *Redis) Extend(deadline time.Time, o *Owner, lease time.Duration, onItsWay func()) (held bool, _ *Failure) {
+func (r *Redis) Extend(deadline time.Time, o *Owner, lease time.Duration, onItsWay func()) (_ *Failure, gone error) {
 	ctx, call := context.Background(), r.renewCall([]Renewal{{o, lease}}, []int{0})
 	call.Repeatable, call.WithSource = true, true
 	defer r.link.OnWrite(o.Name, onItsWay)()
 	failure := r.link.Retry(ctx, deadline, func() *link.Failure {
 		reply, failure := r.link.Try(ctx, deadline, call)
 		answers, _ := reply.AsIntSlice()
-		held = len(answers) == 1 && answers[0] == 1
+		gone = whyGone(append(answers, notHeld)[0])
 		return failure
 	})
-	return held, failed(failure)
+	return failed(failure), gone
 }

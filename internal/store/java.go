@@ -29,7 +29,7 @@ func (r *Redis) withFair(args []string, o *Owner) []string {
 	if !o.Fair || r.withoutJava {
 		return args
 	}
-	const afterHandOff = 5
+	const afterHandOff = 6
 	if len(args) < afterHandOff {
 		args = append(args, "")
 	}

@@ -19,6 +19,9 @@ type Owner struct {
 	Name string
 	// Fair is true if Java may wait for the key, or hold it, as an RFairLock.
 	Fair bool
+	// Lease is the longest that it has asked for, and Detail that of its attempts.
+	Lease  time.Duration
+	Detail string
 	// Legacy is what Release passes to its script last, to be stored.
 	Legacy []string
 
@@ -60,7 +63,7 @@ func (o *Owner) Companion(i int) *Owner {
 	if i == 0 {
 		return o
 	}
-	return &Owner{Form: o.Form, Key: o.Key, Name: fmt.Sprintf("%s%03d", o.Name, i), keys: o.keys, acquiring: o.acquiring}
+	return &Owner{Form: o.Form, Key: o.Key, Name: fmt.Sprintf("%s%03d", o.Name, i), Lease: o.Lease, keys: o.keys, acquiring: o.acquiring}
 }
 
 // CompanyArgs is Args for a form that admits several owners in one attempt.
@@ -76,5 +79,5 @@ func (o *Owner) Downgraded(form *Form) *Owner {
 // Exporting returns the first holder of a lock in the form of its importers. Once it has exported,
 // it keeps a deadline of its own as they do, because they extend the key too.
 func (o *Owner) Exporting(form *Form) *Owner {
-	return &Owner{Form: form, Key: o.Key, Name: o.Name, Fair: o.Fair, keys: form.Keys(o.Key, 1)}
+	return &Owner{Form: form, Key: o.Key, Name: o.Name, Fair: o.Fair, Lease: o.Lease, keys: form.Keys(o.Key, 1)}
 }

@@ -11,16 +11,20 @@ import (
 // headStart is what Java's waiters get over leash's. They have no place in the queue, and would lose nearly every race.
 const headStart = 2 * time.Millisecond
 
-// Two of the replies of a release script.
+// The replies of a release or a renewal, which lib/data.lua names too.
 const (
-	notHeld     = 0
-	heardByJava = 2
+	replacedByData = -2
+	heldWithData   = -1
+	notHeld        = 0
+	heardByJava    = 2
 )
 
 // Released is the outcome of a Release.
 type Released struct {
 	// Held is true if the owner held the lock until this call.
 	Held bool
+	// Data is true if the key holds the application's own data, which stays.
+	Data bool
 	// Repeated is true if an attempt that got no answer may have released it already.
 	Repeated bool
 	// Yield, if positive, means that nobody was woken, for the sake of waiters outside the queue.
@@ -38,7 +42,10 @@ func (r *Redis) Release(deadline time.Time, o *Owner, busy time.Duration) (relea
 	if o.Form.Herald != nil {
 		channel = o.Form.Herald(o.Key)
 	}
-	args := append(make([]string, 0, 5), o.Name, r.wakePrefix, channel, r.link.ShardTag(o.Key))
+	args := append(make([]string, 0, 6), o.Name, r.wakePrefix, channel, r.link.ShardTag(o.Key), Millis(o.Lease))
+	if o.Form.Herald != nil {
+		args = append(args, o.Detail)
+	}
 	args = append(r.withFair(r.withHandOff(args, o, busy), o), o.Legacy...)
 	// The side keys can be spared, as all their entries expire.
 	call := link.Call{Script: o.Form.Release, Keys: o.keys, Spare: len(o.keys) - 1, Args: args, Repeatable: true}
@@ -53,7 +60,9 @@ func (r *Redis) Release(deadline time.Time, o *Owner, busy time.Duration) (relea
 			return failure
 		}
 		outcome, _ := reply.AsInt64()
-		if released.Held = outcome != notHeld; outcome == heardByJava {
+		released.Held = outcome != notHeld && outcome != replacedByData
+		released.Data = outcome == heldWithData || outcome == replacedByData
+		if outcome == heardByJava {
 			released.Yield = headStart
 		}
 		return nil

@@ -6,8 +6,10 @@ import (
 	"sync"
 	"time"
 
+	"github.com/leash/leash/internal/errs"
 	"github.com/leash/leash/internal/link"
 	"github.com/leash/leash/scripts"
+	"github.com/leash/leash/watchdog"
 )
 
 const (
@@ -31,8 +33,8 @@ type Renewed struct {
 	Sent time.Time
 	// Which are indexes into the renewals.
 	Which []int
-	// Gone says for each whether Redis no longer knows the owner. Err, unless nil, applies to the others.
-	Gone []bool
+	// Gone says for each why the lease is over, or is nil. Err, unless nil, applies to the others.
+	Gone []error
 	Err  error
 }
 
@@ -73,18 +75,18 @@ func (r *Redis) renewBatch(deadline time.Time, renewals []Renewal, which []int, 
 	var sure []int
 	var doubtful [][]int
 	for n, i := range which {
-		if refused || outcome.Gone[n] {
+		if refused || outcome.Gone[n] != nil {
 			doubtful = append(doubtful, which[n:n+1])
 		} else {
 			sure = append(sure, i)
 		}
 	}
 	if len(sure) > 0 {
-		settle(Renewed{Sent: outcome.Sent, Which: sure, Gone: make([]bool, len(sure)), Err: outcome.Err})
+		settle(Renewed{Sent: outcome.Sent, Which: sure, Gone: make([]error, len(sure)), Err: outcome.Err})
 	}
 	inWaves(doubtful, func(one []int) {
 		single, _ := r.renewTogether(deadline, renewals, one)
-		if !refused && single.Err == nil && !single.Gone[0] {
+		if !refused && single.Err == nil && single.Gone[0] == nil {
 			r.link.Doubt() // the batch went to the wrong shard
 		}
 		settle(single)
@@ -126,7 +128,7 @@ func (r *Redis) renewCall(renewals []Renewal, which []int) link.Call {
 // renewTogether makes one call. refused is true if the server would refuse that call again.
 func (r *Redis) renewTogether(deadline time.Time, renewals []Renewal, which []int) (outcome Renewed, refused bool) {
 	call := r.renewCall(renewals, which)
-	outcome = Renewed{Sent: time.Now(), Which: which, Gone: make([]bool, len(which))}
+	outcome = Renewed{Sent: time.Now(), Which: which, Gone: make([]error, len(which))}
 	reply, failure := r.link.Try(context.Background(), deadline, call)
 	held, _ := reply.AsIntSlice()
 	switch {
@@ -140,9 +142,20 @@ func (r *Redis) renewTogether(deadline time.Time, renewals []Renewal, which []in
 		outcome.Err = reply.Shortfall()
 	}
 	for i := range held {
-		outcome.Gone[i] = held[i] == 0
+		outcome.Gone[i] = whyGone(held[i])
 	}
 	return outcome, false
+}
+
+// whyGone reads one reply of a renewal. It returns nil if the lease was extended.
+func whyGone(reply int64) error {
+	switch reply {
+	case notHeld:
+		return watchdog.ErrGone
+	case heldWithData, replacedByData:
+		return errs.ErrData
+	}
+	return nil
 }
 
 // MetOutage reports whether the failure is one that the link logs if it lasts.

@@ -1,11 +1,17 @@
 -- Deletes a lock of any layout, whoever holds it, and wakes whoever is next.
 -- KEYS: lock, [queue]
 -- ARGV: expected layout, prefix of the wake channels, Java's or the watchers' channel or "", the slot's hash tag or "", [the only owners to evict...]
--- Reply: 1 if deleted; 0 if it was free, keeps a result or has other owners; -1 if the key has another layout
+-- Reply: 1 if deleted; 0 if it was free, keeps a result or has other owners; -1 if the key has another layout, or may be the application's
 -- NOT safe to run twice: it would evict the next owner.
 --include describe
 --include wake
 --include announce
+
+-- Any string with a TTL keeps a mutex's callers out, but only a unique token shows that it is a lock, and no counter or cached value.
+local function isToken(value)
+  return #value >= 20 and not string.find(string.sub(value, 1, 20), '[^%w+/_-]') and not string.find(value, '^%-?%d+$')
+end
+
 local layout, _, permits, holders = describe(KEYS[1])
 if layout == 'none' then return 0 end
 if layout ~= ARGV[1] then return -1 end
@@ -17,6 +23,8 @@ if ARGV[5] then
   for i = 1, #holders, 2 do
     if not expected[holders[i]] then return 0 end
   end
+elseif layout == 'mutex' and not isToken(holders[1]) then
+  return -1
 end
 
 redis.call('del', KEYS[1])

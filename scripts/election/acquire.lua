@@ -5,6 +5,7 @@
 -- Safe to run twice: the owner finds its own field, and keeps its term.
 local election, queue, owner = KEYS[1], KEYS[2], ARGV[1]
 --include job
+--include contest
 --include extend
 if not isJob(election, 'election') then return {'kind', -1} end
 

@@ -1,17 +1,27 @@
 -- Takes the owner out of office, and tells the watchers, or else out of the queue. It wakes the next candidate.
 -- KEYS: election, [queue]
--- ARGV: owner, prefix of the wake channels, watchers' channel, the slot's hash tag or ""
--- Reply: 1 if the owner was in office, else 0
+-- ARGV: owner, prefix of the wake channels, watchers' channel, the slot's hash tag or "", lease in ms, the owner's id
+-- Reply: as lib/data.lua names them
 -- Safe to run twice, and when memory is full.
+local election, owner, id = KEYS[1], ARGV[1], ARGV[6]
 --include announce
+--include data
+--include job
 --include leave
 --include wake
-local led = redis.pcall('hexists', KEYS[1], ARGV[1]) == 1
-if led then
-  redis.call('del', KEYS[1])
-  announce(ARGV[3], ARGV[4], '0')
+local led, reply = typed('hexists', election, owner) == 1, HELD
+if not led then
+  reply = notHeld(election, 'hash')
+  leave(KEYS[2], owner)
+elseif jobOf(election) == 'election' and redis.call('hget', election, 'id') == id then
+  redis.call('del', election)
 else
-  leave(KEYS[2], ARGV[1])
+  reply = keepData(election, ARGV[5])
+  deleteOwn(election, 'kind', 'election')
+  deleteOwn(election, 'id', id)
+  deleteOwn(election, 'term', string.match(redis.call('hget', election, 'term') or '', '^' .. string.rep('%d', 16) .. '$'))
+  redis.call('hdel', election, owner)
 end
+if led then announce(ARGV[3], ARGV[4], '0') end
 wakeFirst(ARGV[2], ARGV[4], KEYS[2], 1)
-return led and 1 or 0
+return reply

@@ -1,19 +1,26 @@
 -- Extends the locks that importers or exporters still hold.
 -- KEYS: for each lock, itself and its holders' deadlines
 -- ARGV: for each lock, the owner and its lease in ms
--- Reply: for each lock, 1, or 0 if the owner is gone
+-- Reply: for each lock, one of those that lib/data.lua names
 -- Safe to run twice, and when memory is full.
 --include clock
+--include data
 --include extend
-local held, now = {}, clock()
+--include owners
+--include typed
+local replies, now = {}, clock()
 for i = 1, #KEYS, 2 do
-  local lock, leases, owner, lease = KEYS[i], KEYS[i + 1], ARGV[i], ARGV[i + 1]
-  local present = redis.pcall('hexists', lock, owner) == 1
-  table.insert(held, present and 1 or 0)
-  if present then
-    extend(lock, lease)
+  local lock, leases, owner, lease = KEYS[i], KEYS[i + 1], ARGV[i], tonumber(ARGV[i + 1])
+  local reply = HELD
+  if typed('hexists', lock, owner) ~= 1 then
+    reply = notHeld(lock, 'hash')
+  elseif sample(lock, false).data then
+    reply = keepData(lock, math.max(lease, redis.call('pttl', leases)))
+  else
+    extend(lock, ARGV[i + 1])
     redis.call('zadd', leases, math.max(now + lease, tonumber(redis.call('zscore', leases, owner) or 0)), owner)
-    extend(leases, lease)
+    extend(leases, ARGV[i + 1])
   end
+  table.insert(replies, reply)
 end
-return held
+return replies

@@ -1,12 +1,12 @@
 -- Lowers a latch's count by one, and at 0 deletes it and tells all waiters.
 -- KEYS: latch, [its last opening, which exists while somebody waits]
 -- ARGV: "", leash's channel, Java's channel or "", the slot's hash tag or ""
--- Reply: 1
+-- Reply: 1, or -1 if the key is no latch
 -- NOT safe to run twice.
 --include count
 --include announce
-local count, wrong = countOf(KEYS[1])
-if wrong then return wrong end
+local count = countOf(KEYS[1])
+if count == nil then return -1 end
 if count and tonumber(count) > 1 then
   redis.call('decr', KEYS[1])
 elseif count then

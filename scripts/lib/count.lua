@@ -1,5 +1,7 @@
--- Returns a latch's count as text, or false if it is absent. If the key is no count, the second result is the error to reply.
+--include typed
+-- Returns a latch's count as text, false if it is absent, or nil if the key is no count.
 local function countOf(latch)
-  local count = redis.call('get', latch)
-  return count, count and not string.find(count, '^%-?%d+$') and redis.error_reply('WRONGTYPE not a latch')
+  local count = typed('get', latch)
+  if count and not string.find(count, '^%-?%d+$') then return nil end
+  return count
 end

@@ -1,19 +1,6 @@
---include owners
+--include job
 --include clock
-local jobFields = {kind = true, id = true, term = true, by = true, size = true, result = true}
-
--- Returns a job's sort and its owner, or nil. It reads only the names of the other fields, since one holds a result.
-local function describeJob(key)
-  local sort, holders = redis.call('hget', key, 'kind'), {}
-  if sort ~= 'once' and sort ~= 'election' or redis.call('hlen', key) > 4 then return end
-  for _, field in ipairs(redis.call('hkeys', key)) do
-    if not jobFields[field] then
-      if holders[1] or not madeByLeash(field) then return end
-      holders = {field, 1}
-    end
-  end
-  if holders[1] or sort == 'once' and redis.call('hexists', key, 'size') == 1 then return sort, holders end
-end
+--include permits
 
 -- Returns the layout of a key, its TTL, its permits, and its holders as owner, count, owner, count...
 local function describe(key)
@@ -23,9 +10,10 @@ local function describe(key)
 
   if form == 'zset' and ttl >= 0 then
     local permits = -tonumber(redis.call('zscore', key, 'leash:permits') or 0)
-    if permits > 0 then
+    if permits > 0 and not hasData(key, clock()) then
       local countAt = {}
       for _, member in ipairs(redis.call('zrangebyscore', key, clock() + 1, '+inf')) do
+        if makerOf(member) ~= 'leash' then return 'other', ttl, 0, {} end
         local owner = string.match(member, '^(.*#%d+)%.%d+$') or member -- a further permit of that owner's
         if not countAt[owner] then
           table.insert(holders, owner)
@@ -38,13 +26,13 @@ local function describe(key)
     end
   end
 
-  if form == 'hash' and ttl >= 0 then
-    local sort, owner = describeJob(key)
-    if sort then return sort, ttl, 0, owner end
-  end
+  if form ~= 'hash' then return 'other', ttl, 0, holders end
+  local sort, owner = jobOf(key)
+  if sort and ttl >= 0 then return sort, ttl, 0, owner and {owner, 1} or holders end
 
-  local fields = form == 'hash' and redis.call('hgetall', key)
-  if not fields or not isLockHash(fields, ttl) then return 'other', ttl, 0, holders end
+  -- The sample spares reading all of an application's large hash.
+  local fields = not sample(key, true).data and redis.call('hgetall', key)
+  if not fields or sortsIn(fields, true).data then return 'other', ttl, 0, holders end
   local layout = 'lock'
   for i = 1, #fields, 2 do
     if fields[i] == 'mode' then

@@ -1,3 +1,4 @@
+--include owners
 --include score
 
 local function depthOf(owner)
@@ -10,13 +11,13 @@ end
 local function sweepHolders(lock, leases, now)
   local living = {}
   for _, owner in ipairs(redis.pcall('hkeys', lock) or {}) do
-    local deadline = scoreOf(leases, owner) or depthOf(owner) > 0 and 0
+    local deadline = scoreOf(leases, owner) or makerOf(owner) and depthOf(owner) > 0 and 0
     if deadline and deadline <= now then
       redis.call('hdel', lock, owner)
     elseif deadline then
       living[owner] = deadline
     end
   end
-  redis.pcall('zremrangebyscore', leases, '-inf', now)
+  redis.pcall('zremrangebyscore', leases, '-inf', now) -- in a migrating slot, a key that has just been emptied gives an error
   return living
 end

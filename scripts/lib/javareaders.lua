@@ -3,6 +3,7 @@
 -- The note counts only while the lock still has that expiry. It lies beside the hold keys, and PEXPIRETIME is Redis 7's: hence pcall.
 --include extend
 --include holdkeys
+--include owners
 
 -- Returns the lock's expiry and the one that others than leash's readers have given it, or nil if there is no telling.
 local function expiriesOf(lock)
@@ -37,7 +38,7 @@ local function outlivedJava(lock, now)
   local fields = redis.call('hgetall', lock)
   for i = 1, #fields, 2 do
     local count = fields[i] == 'mode' and 0 or tonumber(fields[i + 1])
-    if not count or count > 1000 then return false end
+    if not count or count > 1000 or count > 0 and not makerOf(fields[i]) then return false end
     for hold = 1, count do
       local ends = redis.pcall('pexpiretime', holdKey(lock, fields[i], hold))
       if ends ~= -2 then

@@ -1,5 +1,6 @@
 -- A hold of k permits is k members with one score, so that every release counts it as k.
 -- A deadline with a fraction marks a holder that is content with another total than its own.
+--include owners
 --include score
 
 local function permitOf(owner, i)
@@ -28,4 +29,18 @@ local function insisted(semaphore)
     from = from + 64
   until #page < 128
   return false
+end
+
+local function includesData(members)
+  for _, member in ipairs(members) do
+    if member ~= 'leash:permits' and makerOf(member) ~= 'leash' then return true end
+  end
+  return false
+end
+
+-- Returns whether the application has added members to a semaphore. It looks at both ends and, if now is given, at all that
+-- are due to be swept. A member in between is found when the holders around it have left.
+local function hasData(semaphore, now)
+  return includesData(redis.call('zrange', semaphore, 0, 1)) or includesData(redis.call('zrange', semaphore, -1, -1))
+    or now and includesData(redis.call('zrangebyscore', semaphore, '-inf', now))
 end

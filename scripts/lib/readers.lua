@@ -8,7 +8,7 @@ local function sweepUndated(lock)
     local page, living = redis.call('hscan', lock, cursor, 'count', '16'), false
     for i = 1, #page[2], 2 do
       local reader = page[2][i]
-      if not madeByLeash(reader) then
+      if makerOf(reader) ~= 'leash' then
         if reader ~= 'mode' then return true end
       elseif redis.pcall('exists', holdKey(lock, reader, 1)) == 0 then
         redis.call('hdel', lock, reader)

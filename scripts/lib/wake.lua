@@ -1,9 +1,8 @@
---include score
-
 -- Returns a waiter's deadline, and the flags in its fraction: which sort of key it can be handed (0 for none),
 -- whether it listens in the lock's shard, and the number of the attempt that set them.
 local function placeOf(queue, waiter)
-  local score = scoreOf(queue, '!' .. waiter) or 0
+  -- In a migrating slot, a queue that has just been emptied gives an error.
+  local score = tonumber((redis.pcall('zscore', queue, '!' .. waiter))) or 0
   local deadline = math.floor(score)
   local flags = math.floor((score - deadline) * 1024 + 0.5)
   return deadline, flags % 4, flags % 8 >= 4, math.floor(flags / 8)

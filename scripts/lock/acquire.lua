@@ -10,7 +10,9 @@ local present = redis.call('exists', lock, queue or lock)
 if present > 0 then
   --include ttl
   local ttl = present == 2 and redis.call('pttl', lock) or ttlOf(lock)
-  repeated = ttl ~= -2 and redis.call('hexists', lock, owner) == 1
+  local fields = ttl ~= -2 and redis.call('hmget', lock, owner, 'mode', 'kind') or {}
+  if fields[2] or fields[3] then return {'kind', -1} end -- other kinds share the queue, so this cannot wait for the caller's turn
+  repeated = fields[1]
   if not repeated then
     --include queue
     for i = 5, #ARGV do leave(queue, ARGV[i]) end
@@ -18,7 +20,7 @@ if present > 0 then
     if wait then return refuse(queue, owner, place, 'busy', ttl == -2 and wait or ttl, first) end
     if ttl ~= -2 then
       --include owners
-      local reason = obstacle(lock, ttl) -- only the first waiter needs to hear Java's release
+      local reason = obstacle(lock, false) -- only the first waiter needs to hear Java's release
       return reason == 'kind' and {reason, -1} or refuse(queue, owner, place, reason, ttl)
     end
     leave(queue, owner)

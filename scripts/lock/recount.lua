@@ -4,9 +4,9 @@
 -- Reply: 1, or 0 if the owner is gone
 -- Safe to run twice, and when memory is full.
 local lock = KEYS[1]
+--include typed
 
-if redis.pcall('hexists', lock, ARGV[1]) ~= 1 then return 0 end
---include extend
-extend(lock, 1) -- a full server lets a script write on once it has written
+if typed('hexists', lock, ARGV[1]) ~= 1 then return 0 end
+redis.call('hdel', lock, ARGV[1] .. '!') -- there is no such field, but a full server lets a script write on after a write command
 redis.call('hset', lock, ARGV[1], ARGV[2])
 return 1

@@ -6,10 +6,13 @@
 -- Safe to run twice: the owner finds its own field.
 local once, queue, owner = KEYS[1], KEYS[2], ARGV[1]
 --include job
+--include contest
 if not isJob(once, 'once') then return {'kind', -1} end
 
-local kept = redis.call('hmget', once, 'size', 'result', owner)
-if kept[1] then
+local kept = redis.call('hmget', once, 'size', 'result', owner, 'forgotten')
+if kept[1] and kept[4] then
+  redis.call('del', once) -- a release that does not know the mark has stored a result beside it
+elseif kept[1] then
   leave(queue, owner)
   return {'open', tonumber(kept[1]), kept[2]}
 end

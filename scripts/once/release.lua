@@ -1,22 +1,31 @@
--- Ends the owner's run, or else takes the owner out of the queue. With a result it keeps that and wakes all, else it wakes the next.
+-- Ends the owner's run, or else takes the owner out of the queue.
+-- It keeps a result and wakes all, unless there is none or the run was forgotten. Then it wakes the next.
 -- KEYS: once, [queue]
--- ARGV: owner, prefix of the wake channels, "", the slot's hash tag or "", [ms to keep the result, its size, the result or ""]
--- Reply: 1 if the owner was running or has stored the result, else 0
+-- ARGV: owner, prefix of the wake channels, "", the slot's hash tag or "", lease in ms, [ms to keep the result, its size, the result or ""]
+-- Reply: as lib/data.lua names them. An owner that has stored its result counts as a holder
 -- Safe to run twice, and when memory is full.
-local once, queue, owner, keep = KEYS[1], KEYS[2], ARGV[1], ARGV[5]
+local once, queue, owner, keep = KEYS[1], KEYS[2], ARGV[1], ARGV[6]
+--include data
+--include job
 --include leave
 --include wake
 
-local running = redis.pcall('hexists', once, owner) == 1
-if not running then
-  if redis.pcall('hget', once, 'by') == owner then return 1 end
+local reply, woken = HELD, 1
+if typed('hexists', once, owner) ~= 1 then
+  if typed('hget', once, 'by') == owner then return HELD end
+  reply = notHeld(once, 'hash')
   leave(queue, owner)
-elseif keep then
+elseif jobOf(once) ~= 'once' then
+  reply = keepData(once, ARGV[5])
+  deleteOwn(once, 'kind', 'once')
+  redis.call('hdel', once, 'forgotten', owner)
+elseif keep and redis.call('hexists', once, 'forgotten') == 0 then
   redis.call('pexpire', once, keep) -- a full server lets a script write on once it has written
-  redis.call('hset', once, 'by', owner, 'size', ARGV[6], 'result', ARGV[7])
+  redis.call('hset', once, 'by', owner, 'size', ARGV[7], 'result', ARGV[8])
   redis.call('hdel', once, owner)
+  woken = -1
 else
   redis.call('del', once)
 end
-wakeFirst(ARGV[2], ARGV[4], queue, running and keep and -1 or 1)
-return running and 1 or 0
+wakeFirst(ARGV[2], ARGV[4], queue, woken)
+return reply

@@ -10,8 +10,14 @@ local time = redis.call('time') -- not lib/clock, whose function would cost ever
 local now = time[1] * 1000000 + time[2]
 
 local debt, parts, rewound = 0, 0, false
-local state = redis.call('hget', limiter, 'leash:debt')
-if state or redis.call('exists', limiter) == 1 then
+local fields = redis.call('hlen', limiter)
+if fields > 0 then
+  local state = redis.call('hget', limiter, 'leash:debt')
+  if state and fields > 1 then -- the application has written to this key, and its data must not expire with the debt
+    redis.call('persist', limiter)
+    redis.call('hdel', limiter, 'leash:debt')
+    state = false
+  end
   local owed, repaid, since = string.match(state or '', '^(%d+) (%d+) (%d+)$')
   if not owed then return redis.error_reply('WRONGTYPE not a rate limiter') end
   local elapsed = now - since

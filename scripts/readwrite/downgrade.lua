@@ -5,8 +5,9 @@
 -- Reply: 1, or 0 if the writer is gone
 -- Safe to run twice, and when memory is full.
 local lock, leases, writer, reader, lease = KEYS[1], KEYS[3], ARGV[1], ARGV[5], ARGV[6]
-if redis.pcall('hexists', lock, writer) ~= 1 then
-  return redis.pcall('hget', lock, 'mode') == 'read' and redis.call('hexists', lock, reader) or 0
+--include typed
+if typed('hexists', lock, writer) ~= 1 then
+  return typed('hget', lock, 'mode') == 'read' and redis.call('hexists', lock, reader) or 0
 end
 
 --include announce

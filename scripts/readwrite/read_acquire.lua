@@ -7,13 +7,15 @@ local lock, queue, leases = KEYS[1], KEYS[2], KEYS[3]
 local owner, lease, place, wanted = ARGV[1], ARGV[2], ARGV[3], tonumber(ARGV[4])
 --include queue
 --include ttl
+--include readdata
 
-local ttl = redis.call('hget', lock, 'mode') ~= 'read' and ttlOf(lock)
+local mode = redis.call('hget', lock, 'mode')
+local ttl = mode ~= 'read' and ttlOf(lock)
 if ttl and ttl ~= -2 then
-  --include owners
-  local reason = obstacle(lock, ttl)
+  local reason = mode == 'write' and obstacle(lock, true) or 'kind'
   return reason == 'kind' and {reason, -1} or refuse(queue, owner, place, reason, ttl)
 end
+if not ttl and hasReadData(lock, leases) then return {'kind', -1} end
 if redis.call('hexists', lock, owner) == 0 and redis.call('exists', queue) == 1 then
   --include sides
   dropDead(queue)

@@ -5,11 +5,12 @@
 -- Safe to run twice, and when memory is full.
 local lock, owner, count = KEYS[1], ARGV[1], tonumber(ARGV[3])
 
-local before = redis.pcall('hget', lock, owner)
-if type(before) ~= 'string' then return 0 end
+--include typed
+local before = typed('hget', lock, owner)
+if not before then return 0 end
 --include holdkeys
 -- A full server lets a script write on once it has written. A TTL written back could move the expiry that javareaders has noted.
-redis.call('hdel', lock, '')
+redis.call('hdel', lock, owner .. '!')
 redis.call('hset', lock, owner, count)
 if ARGV[4] == '' then return 1 end
 deleteHoldKeys(lock, owner, count + 1, tonumber(before))

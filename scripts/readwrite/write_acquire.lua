@@ -6,7 +6,8 @@
 local lock, queue, owner, place = KEYS[1], KEYS[2], ARGV[1], ARGV[3]
 
 if redis.call('exists', lock, queue or lock) > 0 then
-  if redis.call('hexists', lock, owner) == 1 then
+  local fields = redis.call('hmget', lock, owner, 'mode')
+  if fields[1] then
     --include extend
     extend(lock, ARGV[2])
     return 0
@@ -15,9 +16,9 @@ if redis.call('exists', lock, queue or lock) > 0 then
   --include readers
   --include ttl
   local first, ttl = not behind(queue, owner), ttlOf(lock)
-  local reason = ttl ~= -2 and first and obstacle(lock, ttl) or 'busy'
+  local reason = ttl ~= -2 and (not isMode(fields[2]) and 'kind' or first and obstacle(lock, true)) or 'busy'
   if reason == 'kind' then return {reason, -1} end
-  if first and redis.call('hget', lock, 'mode') == 'read' then
+  if first and fields[2] == 'read' then
     local free, foreign = sweepReaders(lock, KEYS[3], (clock()))
     if free then ttl = -2 elseif foreign then reason = 'listen' end
   end

@@ -16,7 +16,7 @@ local function impassable(waiter) return waiter and select(2, placeOf(queue, wai
 local taken = 0
 if redis.call('exists', semaphore) == 1 then
   local defined = -tonumber(redis.call('zscore', semaphore, 'leash:permits') or 0)
-  if defined <= 0 then return {'kind', -1} end
+  if defined <= 0 or hasData(semaphore, now) then return {'kind', -1} end
   redis.call('zremrangebyscore', semaphore, 0, now)
   taken = redis.call('zcard', semaphore) - 1
   if taken > 0 and defined ~= total and not resizable then
@@ -44,6 +44,15 @@ local others = wanted > 1 and waiting and redis.call('zcount', queue, '-inf', '(
 -- Those who could not pass were woken in vain, and need another call. The place may have been taken for a larger hold.
 local recall = waiting and (each > 1 or resizable or impassable(first) or impassable(owner))
 if leave(queue, owner) and others > 0 then others = others - 1 end
+-- The further owners may have come after any of those who wait, so they would pass them all.
+if others > 0 and taken + others + 2 * each <= total then
+  for _, waiter in ipairs(redis.call('zrange', queue, 0, others - 1)) do
+    if resizable or impassable(waiter) then
+      others = total
+      break
+    end
+  end
+end
 
 --include company
 --include extend

@@ -53,7 +53,7 @@ var (
 	readKind  = kind{"read", getRead, getWrite,
 		"readwrite/read_acquire", "readwrite/read_release", "readwrite/read_renew", "readwrite/read_recount"}
 	writeKind = kind{"write", getWrite, getRead,
-		"readwrite/write_acquire", "readwrite/write_release", "lock/renew", "readwrite/write_recount"}
+		"readwrite/write_acquire", "readwrite/write_release", "readwrite/write_renew", "readwrite/write_recount"}
 	semaphoreKind = kind{"semaphore", getPermit, nil, "semaphore/acquire", "semaphore/release", "semaphore/renew", ""}
 	importerKind  = kind{"importer", getLock, nil, "joined/acquire", "joined/release", "joined/renew", "lock/recount"}
 	multiKind     = kind{"multi", getMulti, nil, "lock/acquire", "lock/release", "lock/renew", "lock/recount"}

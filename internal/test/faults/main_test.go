@@ -32,6 +32,7 @@ const (
 	forever = time.Hour
 	// shortLease is as short as a busy machine can be trusted to renew through a fault.
 	shortLease = 4 * time.Second
+	javaOwner  = "3f1c2a9e-0000-4000-8000-00000000abcd:57"
 	// briefly is a timeout that is meant to run out.
 	briefly = 500 * time.Millisecond
 )

@@ -53,14 +53,42 @@ func TestServerAnswersLOADING(t *testing.T) {
 }
 
 func TestServerAnswersREADONLY(t *testing.T) {
-	surviveRefusal(t, "READONLY", func(f *fixture, s *redistest.Server) func() {
-		// A master that never answers leaves the data as it is.
-		master := redistest.NewProxy(f, s.Addr)
-		master.BlackHole()
-		host, port, err := net.SplitHostPort(master.Addr)
-		f.ok(err)
-		s.Do("REPLICAOF", host, port)
-		return func() { s.Do("REPLICAOF", "NO", "ONE") }
+	surviveRefusal(t, "READONLY", demote)
+}
+
+func demote(f *fixture, s *redistest.Server) (promote func()) {
+	// A master that never answers leaves the data as it is.
+	master := redistest.NewProxy(f, s.Addr)
+	master.BlackHole()
+	host, port, err := net.SplitHostPort(master.Addr)
+	f.ok(err)
+	s.Do("REPLICAOF", host, port)
+	return func() { s.Do("REPLICAOF", "NO", "ONE") }
+}
+
+func demandReplicas(_ *fixture, s *redistest.Server) (relent func()) {
+	s.Do("CONFIG", "SET", "min-replicas-to-write", "1")
+	return func() { s.Do("CONFIG", "SET", "min-replicas-to-write", "0") }
+}
+
+func TestUnlockOutlastsARefusalToWrite(t *testing.T) {
+	forEveryKind(t, func(f *fixture, s *redistest.Server, k kind) {
+		proxy := redistest.NewProxy(f, s.Addr)
+		own := f.seat(f.open(proxy.URL()), k, "n")
+		for _, refuse := range []func(*fixture, *redistest.Server) func(){demote, demandReplicas} {
+			hold := own.lock()
+			relent := refuse(f, s)
+			if errorOf(s.Try("EVAL", "return redis.call('del', KEYS[1])", "1", "absent")) == nil {
+				f.Skip("before Redis 7, scripts write whatever the number of replicas")
+			}
+			scripts := proxy.Count("EVALSHA")
+			unlocked := start(hold.Unlock)
+			f.eventually("the release to be repeated", func() bool { return scripts() > 4 || len(unlocked) > 0 })
+			equal(f, len(unlocked), 0)
+			relent()
+			f.ok(receive(f, unlocked))
+			f.rival(f.client(), k, "n").isFree()
+		}
 	})
 }
 
@@ -83,7 +111,7 @@ func surviveRefusal(t *testing.T, code string, refuse func(*fixture, *redistest.
 	proxy := redistest.NewProxy(t, s.Addr)
 	unsubscribes := proxy.Count("UNSUBSCRIBE")
 	visitor := f.open(proxy.URL())
-	s.Do("HSET", "java", "uuid:1", "1")
+	s.Do("HSET", "java", javaOwner, "1")
 	behindJava, leave := f.seat(visitor, lockKind, "java").cancellable()
 	leaving := behindJava.wait()
 	f.eventually("both subscriptions", func() bool {

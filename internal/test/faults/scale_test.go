@@ -24,7 +24,7 @@ func TestThousandsOfWaitersHalfCancelled(t *testing.T) {
 			unlocks = append(unlocks, f.seat(holder, lockKind, name).lock().Unlock)
 			continue
 		}
-		s.Do("HSET", name, "uuid:1", "1")
+		s.Do("HSET", name, javaOwner, "1")
 		unlocks = append(unlocks, func() error {
 			s.Do("DEL", name)
 			return errorOf(s.Try("PUBLISH", "redisson_lock__channel:{"+name+"}", "0"))

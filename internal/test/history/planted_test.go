@@ -51,7 +51,8 @@ func TestPlantedBugs(t *testing.T) {
 			}
 		}},
 		"leader is misnamed": {coordination, trueLeader, func(r *round, _ *embedded.Server) {
-			const misname = "return redis.call('exists', KEYS[1]) == 1 and redis.call('hset', KEYS[1], 'id', 'nobody')"
+			// A leader who resigns takes the name for the application's data and leaves it, which would end all elections.
+			const misname = "return redis.call('pttl', KEYS[1]) > 0 and redis.call('hset', KEYS[1], 'id', 'nobody') or redis.call('del', KEYS[1])"
 			r.bed.nodes[0].Do("EVAL", misname, "1", officeName)
 		}},
 	} {

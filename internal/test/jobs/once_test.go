@@ -218,10 +218,11 @@ func testForget(s *scene) {
 	_, finish := s.running(runner)
 	waiter := s.begin(other, returning("second"))
 	s.awaitQueued(1)
-	s.forgets(runner, false)
-	s.forgets(other, false)
-	s.gives(finish(returning("first")), "first", nil)
-	s.gives(await(s, "the result", waiter), "first", nil)
+	s.forgets(runner, true)
+	s.forgets(other, true)
+	s.gives(finish(returning("stale")), "stale", nil) // for its own caller only
+	s.gives(await(s, "the next run", waiter), "second", nil)
+	s.gives(s.do(runner, failing), "second", nil)
 	s.forgets(other, true)
 	s.forgets(other, false)
 	s.gives(s.do(other, returning("third")), "third", nil)
@@ -250,7 +251,7 @@ func testWaitingLimits(s *scene) {
 	home, away := s.client(), s.client()
 	limits := []leash.LockOption{leash.MaxWait(0), leash.MaxWaiters(0), leash.MaxWait(100 * time.Millisecond)}
 	_, finish := s.running(job(home))
-	s.forgets(job(away), false) // so that it has connected
+	s.is(away.Ping(s.ctx), nil) // so that it has connected
 	for _, c := range []*leash.Client{home, away} {
 		for _, limit := range limits {
 			s.gives(s.do(job(c, limit, leash.RecheckEvery(20*time.Millisecond)), returning("impatient")), "", leash.ErrNotAcquired)

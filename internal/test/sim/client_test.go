@@ -8,6 +8,7 @@ import (
 	"github.com/leash/leash/internal/engine"
 	"github.com/leash/leash/internal/errs"
 	"github.com/leash/leash/internal/store"
+	"github.com/leash/leash/watchdog"
 )
 
 var errBroken = fmt.Errorf("%w: the connection broke", errs.ErrUnavailable)
@@ -255,19 +256,26 @@ func (c *client) Recount(ctx context.Context, deadline time.Time, o *store.Owner
 }
 
 func (c *client) Renew(deadline time.Time, renewals []store.Renewal, settle func(store.Renewed)) {
-	outcome, gone := store.Renewed{Sent: time.Now()}, make([]bool, len(renewals))
+	outcome, gone := store.Renewed{Sent: time.Now()}, make([]error, len(renewals))
 	for i := range renewals {
 		outcome.Which = append(outcome.Which, i)
 	}
 	_, failure := c.try(context.Background(), deadline, func() {
 		for i, r := range renewals {
-			gone[i] = !c.keys[r.Owner.Key].renew(r.Owner.Name, r.Lease)
+			gone[i] = goneUnless(c.keys[r.Owner.Key].renew(r.Owner.Name, r.Lease))
 		}
 	})
 	if outcome.Gone = gone; failure != nil {
-		outcome.Gone, outcome.Err = make([]bool, len(renewals)), failure.Err
+		outcome.Gone, outcome.Err = make([]error, len(renewals)), failure.Err
 	}
 	settle(outcome)
+}
+
+func goneUnless(held bool) error {
+	if held {
+		return nil
+	}
+	return watchdog.ErrGone
 }
 
 func (c *client) Keep(deadline time.Time, key string, places store.Places) {

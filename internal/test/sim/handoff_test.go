@@ -48,8 +48,9 @@ func (k *key) handOff(busy time.Duration) bool {
 }
 
 // Extend is often slow in a storm, as other faults seldom last to the end of a short lease.
-func (c *client) Extend(deadline time.Time, o *store.Owner, lease time.Duration, onItsWay func()) (held bool, _ *store.Failure) {
+func (c *client) Extend(deadline time.Time, o *store.Owner, lease time.Duration, onItsWay func()) (_ *store.Failure, gone error) {
 	var lag time.Duration
+	var held bool
 	c.locked(func() {
 		if c.totals.extensions++; c.weather == stormy && c.random.IntN(4) == 0 {
 			lag = c.between(0, 3*placeLasts/2)
@@ -68,5 +69,5 @@ func (c *client) Extend(deadline time.Time, o *store.Owner, lease time.Duration,
 	if failure != nil {
 		c.locked(func() { c.totals.failedExtensions++ })
 	}
-	return failure == nil && held, failure
+	return failure, goneUnless(failure == nil && held)
 }

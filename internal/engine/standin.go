@@ -1,0 +1,121 @@
+package engine
+
+import (
+	"context"
+	"errors"
+	"time"
+
+	"github.com/leash/leash/internal/errs"
+	"github.com/leash/leash/watchdog"
+)
+
+// Importers cannot see the holds that are nested in this process, because those share their grant's owner.
+// So where the two can meet, a nested hold gets a stand-in: a hold of the importers' kind, as deep as the nested hold is.
+// It waits for importers as they wait for each other, and they wait for it. It is also the owner that the nested hold exports.
+//
+// A hold that is nested two levels or more below every export needs none of its own. The stand-in of a hold around it
+// keeps importers out for both, and passes inward if that hold is unlocked first.
+
+// errStoodFor ends a stand-in whose hold was lost.
+var errStoodFor = errors.New("the hold that it stood in for was lost")
+
+// takeStandIn gets a nested hold a stand-in of its own. The request says how long to wait for importers.
+func (r request) takeStandIn(h *Hold) error {
+	g := h.grant
+	r.kind, r.standsFor, r.detail = h.kind.Joining, g, g.owner.Load().Name
+	r.ticket = &ticket{token: g.token, depth: h.depth() - 1}
+	standIn, err := r.competeOn(terms{lease: g.terms.lease, permits: 1})
+	if errors.Is(err, errs.ErrLost) {
+		g.expire(watchdog.ErrGone)
+	}
+	if err != nil {
+		return err
+	}
+
+	// If an Unlock or a loss came first, nobody else would end the new stand-in.
+	// Otherwise it replaces that of an outer hold, as it keeps out all whom that one does.
+	g.lane.mu.Lock()
+	surplus := standIn
+	if g.isHeld() && h.inGrant.element != nil {
+		surplus, h.nested.standIn = h.nested.standIn, standIn
+	}
+	g.lane.unlock()
+	if surplus != nil {
+		r.awaitTidy(g.engine.letGo([]*Hold{surplus}))
+	}
+	return nil
+}
+
+// depth is the hold's distance from the lock's first holder, in nested calls and imports.
+func (h *Hold) depth() int {
+	if h.nested == nil {
+		return h.grant.depth
+	}
+	return h.grant.depth + h.nested.level
+}
+
+// lacksStandIn reports whether a nested hold has no stand-in of its own, and will not get one by waiting.
+// The caller holds the lane's mutex.
+func (h *Hold) lacksStandIn() bool {
+	n := h.nested
+	return n != nil && n.level > 0 && !n.meetsImporters && (n.standIn == nil || n.standIn.depth() != h.depth())
+}
+
+// unseen returns a hold that an importer of h must be able to see and cannot, or nil. There are two at most:
+// h, which the importer joins, and the oldest hold inside h, for which it waits.
+func (h *Hold) unseen() *Hold {
+	g := h.grant
+	g.lane.mu.Lock()
+	defer g.lane.mu.Unlock()
+	for _, candidate := range []*Hold{h, h.inGrant.next.get()} {
+		if candidate != nil && h.standing() == nil && candidate.lacksStandIn() {
+			return candidate
+		}
+	}
+	return nil
+}
+
+// showToImporters gives stand-ins to the holds that were inside before h was exported. They have their turn, so they wait for nobody.
+func (h *Hold) showToImporters(ctx context.Context) error {
+	if h.unseen() == nil {
+		return nil
+	}
+	// Exports take turns, so that no hold gets two. A grant that has exported keeps its nesting for good.
+	g := h.grant
+	if failure := g.nesting.awaitTurnToWrite(ctx, time.Now().Add(g.engine.config.Outage)); failure != nil {
+		return failure.Err
+	}
+	defer func() { <-g.nesting.writing }()
+	for inside := h.unseen(); inside != nil; inside = h.unseen() {
+		r := g.request(ctx, inside.kind, true)
+		r.inside, r.giveUp = true, time.Time{}
+		if err := r.takeStandIn(inside); err != nil {
+			err, _ = bare(err)
+			return err
+		}
+	}
+	return nil
+}
+
+// passStandIn precedes the removal of a hold. It returns the hold's stand-in, unless a hold inside it needs that.
+// The caller holds the lane's mutex.
+func (h *Hold) passStandIn() (surplus *Hold) {
+	if h.nested == nil {
+		return nil
+	}
+	surplus, h.nested.standIn = h.nested.standIn, nil
+	if inner := h.inGrant.next.get(); inner != nil && inner.nested != nil && inner.nested.standIn == nil {
+		inner.nested.standIn, surplus = surplus, nil
+	}
+	return surplus
+}
+
+// loseStandIns follows the loss of a grant. They are no longer renewed, and stay until their holds are unlocked or they expire.
+// The caller holds the lane's mutex.
+func (g *grant) loseStandIns() {
+	for h := range g.holds.all() {
+		if h.nested != nil && h.nested.standIn != nil {
+			h.nested.standIn.grant.lose(lostBecause(errStoodFor))
+		}
+	}
+}
