@@ -53,7 +53,7 @@ func holdings() map[string]holding {
 
 // appWrites are what an application may do to a key of each type. The key itself is left out.
 var appWrites = map[string][][]string{
-	"hash":   {{"HSET", "status", "paid"}, {"HSET", "sku:1", "2"}, {"HSET", "id", "42"}, {"HSET", "mode", "express"}, {"HSET", "size", "3"}, {"SET", "paid"}},
+	"hash":   {{"HSET", "status", "paid"}, {"HSET", "sku:1", "2"}, {"HSET", "id", "42"}, {"HSET", "mode", "express"}, {"HSET", "size", "3"}, {"HSET", "term", "2028"}, {"SET", "paid"}},
 	"zset":   {{"ZADD", "5", "ann"}, {"ZADD", "-5", "ann"}, {"ZADD", "9000000000000", "ann"}, {"SET", "paid"}},
 	"string": {{"SET", "paid"}, {"APPEND", "paid"}},
 }
@@ -62,6 +62,7 @@ func TestApplicationData(t *testing.T) {
 	tests := map[string]func(*fixture){
 		"a mutex's ForceUnlock": mutexForcesOnlyTokens, "kinds refuse each other": kindsRefuseEachOther,
 		"beside a result or a debt": dataBesideResultOrDebt, "among many holders": dataAmongManyHolders,
+		"after a forced reader": dataAfterForcedReader,
 	}
 	for name, h := range holdings() {
 		tests[name+"/written in a hold"] = h.keepsWhatWorkWrote
@@ -111,8 +112,8 @@ func (h holding) keepsWhatWorkWrote(f *fixture) {
 		equal(f, f.redis().Int("PTTL", f.name), -1)
 		f.holdsOnly(write)
 	}
-	if h.keyType == "hash" {
-		write := appWrites["hash"][0]
+	if h.keyType != "zset" {
+		write := appWrites[h.keyType][0]
 		f.isData(h.do(f, f.client(), func(context.Context) error { f.write(write); f.write([]string{"EXPIRE", "3600"}); return nil }))
 		equal(f, f.redis().Int("PTTL", f.name) > 3_000_000, true) // that TTL is the application's
 		f.holdsOnly(write)
@@ -218,6 +219,15 @@ func dataBesideResultOrDebt(f *fixture) {
 		equal(f, f.redis().Int("PTTL", f.name), -1)
 		f.holdsOnly(write)
 	}
+}
+
+// A forced lock leaves its readers' deadlines behind, so their number says nothing of the fields.
+func dataAfterForcedReader(f *fixture) {
+	client, write := f.client(), appWrites["hash"][0]
+	f.lock(f.ctx, f.reader(client))
+	f.ok(errorOf(client.GetReadWriteLock(f.name).ForceUnlock(f.ctx)))
+	f.isData(f.reader(client).Do(f.ctx, func(context.Context) error { f.write(write); return nil }))
+	equal(f, f.redis().Int("PTTL", f.name), -1)
 }
 
 // A script looks only at a sample of so many holders, and must still find the data before the key would go.

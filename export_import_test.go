@@ -31,6 +31,8 @@ func TestExport(t *testing.T) {
 			"exports at several depths":        exportsAtSeveralDepths,
 			"a mixed crowd of children":        mixedChildrenLoseNoUpdate,
 			"a child's place in Redis is lost": childsLossEndsIt,
+			"a deeper holder wakes the rest":   deeperHolderWakesImporter,
+			"a child keeps the fixed lease":    childKeepsFixedLease,
 			"bad strings":                      badExportStrings,
 		})
 	})
@@ -312,4 +314,25 @@ func childsLossEndsIt(f *fixture) {
 	f.is(child.Unlock(), leash.ErrLost)
 	f.is(parent.Unlock(), leash.ErrLost)
 	f.awaitNothingLeft()
+}
+
+func deeperHolderWakesImporter(f *fixture) {
+	lock, away := f.client(leash.WithLease(time.Hour)).GetLock(f.name), f.client(leash.WithoutRechecks())
+	parent := f.lock(f.ctx, lock)
+	child := f.lock(parent.Context(), lock)
+	grandchild := f.lock(context.WithoutCancel(child.Context()), lock)
+	f.ok(child.Unlock())
+	waiting := begin(f.imported(away, f.export(parent)), away.GetLock(f.name))
+	notYet(f, waiting)
+	f.ok(grandchild.Unlock())
+	f.granted(waiting)
+}
+
+func childKeepsFixedLease(f *fixture) {
+	lock := f.client().GetLock(f.name, leash.FixedLease(time.Minute))
+	parent := f.lock(f.ctx, lock)
+	f.export(parent)
+	redistest.Eventually(f, "some of the lease has passed", func() bool { return f.redis().Int("PTTL", f.name) < 58_000 })
+	f.lock(parent.Context(), lock)
+	equal(f, f.redis().Int("PTTL", f.name) < 59_500, true)
 }

@@ -19,6 +19,7 @@ func TestPermits(t *testing.T) {
 			"all are renewed":               allPermitsAreRenewed,
 			"a large hold is not passed":    largeHoldIsNotPassed,
 			"nor by a client's next caller": nextCallerDoesNotPass,
+			"nor from an inherited place":   heirDoesNotPass,
 			"a large hold gives up":         largeHoldGivesUp,
 			"a deploy raises the total":     deployRaisesTotal,
 			"a deploy lowers the total":     deployLowersTotal,
@@ -112,6 +113,25 @@ func nextCallerDoesNotPass(f *fixture) {
 			f.ok(f.granted(third).Unlock())
 		}
 	}
+}
+
+// A client keeps its place when its first caller gives up, but the next one came after the large hold.
+func heirDoesNotPass(f *fixture) {
+	all, small := f.lock(f.ctx, f.semaphore(4, leash.Permits(4))), f.semaphore(4)
+	ctx, giveUp := context.WithCancel(f.ctx)
+	defer giveUp()
+	first := begin(ctx, small)
+	f.awaitQueue(1)
+	large := begin(f.ctx, f.semaphore(4, leash.Permits(4)))
+	f.awaitQueue(2)
+	notYet(f, large)
+	next := begin(f.ctx, small)
+	notYet(f, next)
+	giveUp()
+	receive(f, first)
+	f.ok(all.Unlock())
+	f.ok(f.granted(large).Unlock())
+	f.ok(f.granted(next).Unlock())
 }
 
 // Those behind it fit, and nothing but its leaving can tell them.

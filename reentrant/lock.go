@@ -38,6 +38,9 @@ var lockKind = &engine.Kind{
 	},
 }
 
+// mostDepthsWoken bounds the keys of an importer's release. Importers that wait further out find the lock at their recheck.
+const mostDepthsWoken = 16
+
 // joinedKind is how an importer holds the lock: with a field of its own, beside the exporter's.
 var joinedKind = &engine.Kind{
 	Name: "lock", Nesting: engine.TakesTurns, Exports: true,
@@ -48,7 +51,11 @@ var joinedKind = &engine.Kind{
 		Renew:   scripts.Load("joined/renew"),
 		Recount: recountHash,
 		Keys: func(key string, depth int) []string {
-			return []string{key, keys.ImportQueue(key, depth), keys.Leases(key), keys.Queue(key)}
+			all := []string{key, keys.ImportQueue(key, depth), keys.Leases(key), keys.Queue(key)}
+			for outer := depth - 1; outer >= max(1, depth-mostDepthsWoken); outer-- {
+				all = append(all, keys.ImportQueue(key, outer))
+			}
+			return all
 		},
 		RenewsLeases: true,
 		Args: func(args []string, _ *store.Owner, ask store.Ask) []string {

@@ -31,7 +31,11 @@ var kind = &engine.Kind{
 			if ask.Resizable {
 				resizable = "resizable"
 			}
-			return append(store.CompanyArgs(args, o, ask), strconv.Itoa(ask.Total), strconv.Itoa(ask.Permits), resizable, ask.WakePrefix, ask.ShardTag)
+			waited := ""
+			if ask.HeirWaited > 0 {
+				waited = strconv.FormatInt(ask.HeirWaited.Microseconds(), 10)
+			}
+			return append(store.CompanyArgs(args, o, ask), strconv.Itoa(ask.Total), strconv.Itoa(ask.Permits), resizable, ask.WakePrefix, ask.ShardTag, waited)
 		},
 		Objection: func(_ string, inUse int64, ask store.Ask) error {
 			return errs.Invalid("the semaphore is in use with %d permits, not %d: to change the total, give the new callers Resizable", inUse, ask.Total)

@@ -27,6 +27,7 @@ type seat struct {
 	since    time.Time // when the waiter came for whom it was made
 	attempts int
 	placed   bool // it may stand in the queue
+	moved    bool // the store has moved its place back, which happens once at most, or an impatient client could starve
 	mayHold  int  // how many grants its unanswered attempts may have won
 	offer    offer
 	handOff  store.HandOff // the last word of one
@@ -108,6 +109,9 @@ func (ln *line) begin(head *waiter) attempt {
 	}
 	if ln.order != noWaiting {
 		a.ask.Waiter = ln
+	}
+	if ln.seat.placed && !ln.seat.moved && head.start.After(ln.seat.since) {
+		a.ask.HeirWaited = a.began.Sub(head.start)
 	}
 	if ln.order == byClient && head.terms.plain() {
 		a.ask.Attempt = ln.seat.attempts
@@ -226,6 +230,7 @@ func (ln *line) onRefusal(a attempt, answer store.Answer) (pause time.Duration) 
 	if a.seat.placed = true; answer.Offered > 0 {
 		a.seat.offer = offer{a.seat.attempts, answer.Sent, answer.Offered}
 	}
+	a.seat.moved = a.seat.moved || answer.Moved
 	ln.noteRound(a, answer.Round)
 	if g := ln.lane.grants.first(); g != nil && ln.kind.Nesting != Competes && ln.depth == 0 {
 		g.warnOfLongWait(a.head.start)

@@ -49,7 +49,7 @@ func Export(ctx context.Context, name string) (string, error) {
 	}
 	exporter := g
 	if h.depth() > g.depth {
-		exporter = h.nested.standIn.grant
+		exporter = h.standIn.Load().grant
 	}
 	return ticket{key: g.key, owner: exporter.owner.Load().Name, token: g.token}.encode(), nil
 }

@@ -29,8 +29,10 @@ type Hold struct {
 	kind      *Kind
 	grant     *grant // nil for a multi-lock's hold
 	nested    *nested
-	members   []*Hold      // of a multi-lock, by name
-	trusted   atomic.Int64 // its leases, and those of the holds around it, last at least until then
+	// standIn is its own, or that of an outer hold that was unlocked, or nil. It is written under the lane's mutex.
+	standIn atomic.Pointer[Hold]
+	members []*Hold      // of a multi-lock, by name
+	trusted atomic.Int64 // its leases, and those of the holds around it, last at least until then
 
 	suspectAt int64       // when to take it for forgotten; guarded by the grant's mutex
 	unlocked  atomic.Bool // Unlock was called
@@ -94,12 +96,15 @@ func (h *Hold) checkLeases(now int64) int64 {
 }
 
 func (h *Hold) checkOwnLeases(now int64) int64 {
+	trusted := int64(never)
 	if h.grant != nil {
-		return h.grant.checkLease(now)
+		trusted = h.grant.checkLease(now)
 	}
-	trusted := h.members[0].grant.checkLease(now)
-	for _, member := range h.members[1:] {
-		trusted = min(trusted, member.grant.checkLease(now))
+	if standIn := h.standIn.Load(); standIn != nil {
+		trusted = min(trusted, standIn.grant.checkLease(now))
+	}
+	for _, member := range h.members {
+		trusted = min(trusted, member.checkOwnLeases(now))
 	}
 	return trusted
 }
@@ -155,7 +160,7 @@ func (h *Hold) loss() error {
 
 // standing returns nil for a live hold, ErrNotHeld for a finished one, and else the loss.
 func (h *Hold) standing() error {
-	h.grant.checkLease(h.engine.elapsed())
+	h.checkOwnLeases(h.engine.elapsed())
 	h.mu.Lock()
 	cause, group := h.ended, h.group
 	h.mu.Unlock()
@@ -249,7 +254,7 @@ func (h *Hold) Unlock() error {
 	case h.members != nil:
 		err = unlockAll(h.members)
 	default:
-		err = errs.Wrap("unlock", h.name, h.grant.detach(h)())
+		err = h.grant.detach(h)
 	}
 	if lost != nil {
 		return lost

@@ -32,7 +32,6 @@ type nested struct {
 	level   int // 0 for the grant's first hold, and else one more than that of through
 	// meetsImporters is true if importers could be as deep as the hold when it was admitted. Its caller then waits for a stand-in.
 	meetsImporters bool
-	standIn        *Hold // its own, or that of an outer hold that was unlocked; or nil
 	orphaned       bool
 	inExclusive    link[Hold]
 	nest           *nest // nil unless calls wait to come through this hold

@@ -20,18 +20,20 @@ const (
 
 func nothingToTell() error { return nil }
 
-// detach removes a hold that has ended, and returns the I/O that must follow.
-func (g *grant) detach(h *Hold) func() error {
+// detach removes a hold that has ended, and tells the store.
+func (g *grant) detach(h *Hold) error {
 	g.lane.mu.Lock()
-	defer g.lane.unlock()
-	standIn := h.passStandIn()
-	tell := g.remove(h)
+	standIn, tell := h.passStandIn(), g.remove(h)
+	g.lane.unlock()
 	if standIn == nil {
-		return tell
+		return errs.Wrap("unlock", h.name, tell())
 	}
-	return func() error { return cmp.Or(standIn.Unlock(), tell()) }
+	unlocked := make(chan error)
+	go func() { unlocked <- standIn.Unlock() }() // side by side, so that an outage is waited out once
+	return cmp.Or(errs.Wrap("unlock", h.name, tell()), <-unlocked)
 }
 
+// remove returns the I/O that must follow. The caller holds the lane's mutex.
 func (g *grant) remove(h *Hold) func() error {
 	if g.holds.len == 1 {
 		g.passTurn()

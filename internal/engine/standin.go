@@ -24,7 +24,12 @@ func (r request) takeStandIn(h *Hold) error {
 	g := h.grant
 	r.kind, r.standsFor, r.detail = h.kind.Joining, g, g.owner.Load().Name
 	r.ticket = &ticket{token: g.token, depth: h.depth() - 1}
-	standIn, err := r.competeOn(terms{lease: g.terms.lease, permits: 1})
+	lease := g.terms.lease
+	if g.limit != never { // the stand-in extends the key, which must still expire when the grant's time is up
+		lease.Limit = max(time.Duration(g.limit-g.engine.elapsed()), shortestLease)
+		lease.Length = min(lease.Length, lease.Limit+watchdog.Margin(lease.Length))
+	}
+	standIn, err := r.competeOn(terms{lease: lease, permits: 1})
 	if errors.Is(err, errs.ErrLost) {
 		g.expire(watchdog.ErrGone)
 	}
@@ -37,7 +42,7 @@ func (r request) takeStandIn(h *Hold) error {
 	g.lane.mu.Lock()
 	surplus := standIn
 	if g.isHeld() && h.inGrant.element != nil {
-		surplus, h.nested.standIn = h.nested.standIn, standIn
+		surplus = h.standIn.Swap(standIn)
 	}
 	g.lane.unlock()
 	if surplus != nil {
@@ -57,8 +62,8 @@ func (h *Hold) depth() int {
 // lacksStandIn reports whether a nested hold has no stand-in of its own, and will not get one by waiting.
 // The caller holds the lane's mutex.
 func (h *Hold) lacksStandIn() bool {
-	n := h.nested
-	return n != nil && n.level > 0 && !n.meetsImporters && (n.standIn == nil || n.standIn.depth() != h.depth())
+	n, standIn := h.nested, h.standIn.Load()
+	return n != nil && n.level > 0 && !n.meetsImporters && (standIn == nil || standIn.depth() != h.depth())
 }
 
 // unseen returns a hold that an importer of h must be able to see and cannot, or nil. There are two at most:
@@ -100,12 +105,9 @@ func (h *Hold) showToImporters(ctx context.Context) error {
 // passStandIn precedes the removal of a hold. It returns the hold's stand-in, unless a hold inside it needs that.
 // The caller holds the lane's mutex.
 func (h *Hold) passStandIn() (surplus *Hold) {
-	if h.nested == nil {
+	surplus = h.standIn.Swap(nil)
+	if inner := h.inGrant.next.get(); inner != nil && inner.standIn.CompareAndSwap(nil, surplus) {
 		return nil
-	}
-	surplus, h.nested.standIn = h.nested.standIn, nil
-	if inner := h.inGrant.next.get(); inner != nil && inner.nested != nil && inner.nested.standIn == nil {
-		inner.nested.standIn, surplus = surplus, nil
 	}
 	return surplus
 }
@@ -114,8 +116,8 @@ func (h *Hold) passStandIn() (surplus *Hold) {
 // The caller holds the lane's mutex.
 func (g *grant) loseStandIns() {
 	for h := range g.holds.all() {
-		if h.nested != nil && h.nested.standIn != nil {
-			h.nested.standIn.grant.lose(lostBecause(errStoodFor))
+		if standIn := h.standIn.Load(); standIn != nil {
+			standIn.grant.lose(lostBecause(errStoodFor))
 		}
 	}
 }

@@ -33,6 +33,8 @@ type Ask struct {
 	Waiter Waiter
 	// Attempt, if positive, numbers the owner's attempts, and lets a release hand it the lock.
 	Attempt int
+	// HeirWaited, if positive, is how long the caller has waited, for whom a place is used that an earlier caller took.
+	HeirWaited time.Duration
 	// InOrder forbids doing without the queue.
 	InOrder bool
 	// Leaving are places that this client has given up, and that may still stand ahead.
@@ -76,6 +78,8 @@ type Answer struct {
 	Offered time.Duration
 	// First names the first waiter, if that is the obstacle and the form tells.
 	First string
+	// Moved is true if the place was moved back to the heir's own arrival, behind a waiter that it must not pass.
+	Moved bool
 	// Round, for a form that has rounds, sorts later each time that it has been open. It is "" if unknown.
 	Round string
 }
@@ -176,6 +180,8 @@ func decodeAnswer(reply link.Reply, form *Form, ask Ask) (answer Answer, reason 
 		if form.HasRounds {
 			answer.Round, answer.First = answer.First, ""
 		}
+	case "moved":
+		answer = Answer{Verdict: Refused, RetryIn: -1, Moved: true}
 	case "kind":
 		err = WrongLayout(form.Layout)
 	default:

@@ -6,12 +6,7 @@
 --include describe
 --include wake
 --include announce
-
--- Any string with a TTL keeps a mutex's callers out, but only a unique token shows that it is a lock, and no counter or cached value.
-local function isToken(value)
-  return #value >= 20 and not string.find(string.sub(value, 1, 20), '[^%w+/_-]') and not string.find(value, '^%-?%d+$')
-end
-
+--include mutex
 local layout, _, permits, holders = describe(KEYS[1])
 if layout == 'none' then return 0 end
 if layout ~= ARGV[1] then return -1 end

@@ -10,16 +10,17 @@ local election, owner, id = KEYS[1], ARGV[1], ARGV[6]
 --include leave
 --include wake
 local led, reply = typed('hexists', election, owner) == 1, HELD
+local term = led and string.match(redis.call('hget', election, 'term') or '', '^' .. string.rep('%d', 16) .. '$') -- as the clock gives it
 if not led then
   reply = notHeld(election, 'hash')
   leave(KEYS[2], owner)
-elseif jobOf(election) == 'election' and redis.call('hget', election, 'id') == id then
+elseif jobOf(election) == 'election' and redis.call('hget', election, 'id') == id and term then
   redis.call('del', election)
 else
   reply = keepData(election, ARGV[5])
   deleteOwn(election, 'kind', 'election')
   deleteOwn(election, 'id', id)
-  deleteOwn(election, 'term', string.match(redis.call('hget', election, 'term') or '', '^' .. string.rep('%d', 16) .. '$'))
+  deleteOwn(election, 'term', term)
   redis.call('hdel', election, owner)
 end
 if led then announce(ARGV[3], ARGV[4], '0') end

@@ -8,12 +8,11 @@ local mutex, queue, owner, busy = KEYS[1], KEYS[2], ARGV[1], ARGV[6]
 local value = typed('get', mutex)
 local held, reply = value == owner, 1
 if not held then
-  --include appended
-  --include data
+  --include mutex
   --include leave
   leave(queue, owner)
-  local data = appendedTo(owner, value)
-  reply = data and keepData(mutex, ARGV[5]) or notHeld(mutex, 'string')
+  local data
+  reply, data = notOwned(mutex, value, owner, ARGV[5])
   if data then redis.call('set', mutex, data, 'keepttl') end
 end
 

@@ -3,8 +3,7 @@
 -- ARGV: for each mutex, its owner and its lease in ms
 -- Reply: for each lock, one of those that lib/data.lua names
 -- Safe to run twice, and when memory is full.
---include appended
---include data
+--include mutex
 --include extend
 --include typed
 local replies = {}
@@ -14,7 +13,7 @@ for i, mutex in ipairs(KEYS) do
     replies[i] = HELD
     extend(mutex, ARGV[2 * i])
   else
-    replies[i] = appendedTo(owner, value) and keepData(mutex, ARGV[2 * i]) or notHeld(mutex, 'string')
+    replies[i] = notOwned(mutex, value, owner, ARGV[2 * i])
   end
 end
 return replies

@@ -2,8 +2,9 @@
 -- Nobody passes a waiter that wants several permits or is resizable, and a resizable one passes nobody.
 -- KEYS: semaphore, [queue]
 -- ARGV: first owner, lease in ms, ms that a place in the queue lasts or 0, how many owners, the total, permits for each,
---       "resizable" or "", prefix of the wake channels, the slot's hash tag or ""
--- Reply: {"granted", how many}; else {"busy" | "kind", ms until the obstacle expires or -1}, or {"permits", the total in use}
+--       "resizable" or "", prefix of the wake channels, the slot's hash tag or "", µs that a caller has waited who inherited the place or ""
+-- Reply: {"granted", how many}; else {"busy" | "kind", ms until the obstacle expires or -1}, {"permits", the total in use},
+--        or {"moved", -1} if the place was moved back to that caller's arrival
 -- Safe to run twice: each owner finds its own member.
 local semaphore, queue, owner, lease, place = KEYS[1], KEYS[2], ARGV[1], ARGV[2], ARGV[3]
 local wanted, total, each, resizable = tonumber(ARGV[4]), tonumber(ARGV[5]), tonumber(ARGV[6]), ARGV[7] ~= ''
@@ -35,6 +36,16 @@ if not repeated then
   if taken + ahead + each > total or resizable and ahead > 0 then return refuse(queue, owner, place, 'busy') end
   for _, waiter in ipairs(ahead > 0 and redis.call('zrange', queue, 0, ahead - 1) or {}) do
     if impassable(waiter) then return refuse(queue, owner, place, 'busy') end
+  end
+  if queue and ARGV[10] ~= '' then
+    local came = string.format('%.0f', arrival(select(2, clock()) - ARGV[10]))
+    for _, waiter in ipairs(redis.call('zrangebyscore', queue, '-inf', came, 'limit', ahead + 1, 64)) do
+      if impassable(waiter) then
+        redis.call('zadd', queue, came, owner)
+        wakeFirst(ARGV[8], ARGV[9], queue, math.max(total - taken, 1))
+        return refuse(queue, owner, place, 'moved', -1)
+      end
+    end
   end
 end
 local first = queue and redis.call('zrange', queue, 0, 1) or {}
