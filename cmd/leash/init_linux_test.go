@@ -28,4 +28,12 @@ func TestRunAsInit(t *testing.T) {
 		s.launch(s.program("unshare", slices.Concat(namespace, command)...)).exits(status).printed("^adopted$", "^reaped$")
 		s.mustBeFree("job")
 	}
+
+	command := []string{self(t), "run", "job", "--lease", "9s", "--", "sh", "-c", withWorker + `setsid -f sh -c "$W" worker; read line`}
+	p := s.launch(s.program("unshare", slices.Concat(namespace, command)...)).await("worker is")
+	s.Do("DEL", "job")
+	p.exits(76).printed("worker got TERM", "stopped the command")
+	// The pids in another namespace's /proc would name the wrong processes.
+	s.launch(s.program("unshare", slices.Concat(namespace[:len(namespace)-1], command)...)).exits(126).printed("/proc is not").hid("worker is")
+	s.mustBeFree("job")
 }

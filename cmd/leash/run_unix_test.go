@@ -45,6 +45,7 @@ func TestRunPassesOnStreamsAndStatus(t *testing.T) {
 	if p.stdout.String() != "got hello\n" || p.stderr.String() != "oops\n" {
 		t.Error("the output is not the command's alone")
 	}
+	s.launch(s.program("sh", "-c", `"$LEASH" run job -- sh -c 'echo three >&3; echo four >&4' 3>&1 4>&1`)).exits(0).printed("^three\nfour$")
 	s.script("job", `kill -KILL $$`).exits(137)
 	s.run(127, "run", "job", "--", "no-such-command").printed("no-such-command")
 	garbage := filepath.Join(t.TempDir(), "garbage")
@@ -134,9 +135,7 @@ func TestLossThatOnlyTheReleaseFinds(t *testing.T) {
 }
 
 func TestKillingLeashKillsTheGroup(t *testing.T) {
-	// Once leash has passed on a signal, it has told its guard of the group.
-	p := anySite(t).script("job", `trap "" TERM USR1; sleep 100 & trap "echo usr1" USR1; echo ready; while :; do wait; done`)
-	p.await("ready").signal(syscall.SIGUSR1).await("usr1").signal(syscall.SIGKILL).exits(-1)
+	anySite(t).script("job", stubborn).await("ready").signal(syscall.SIGKILL).exits(-1)
 }
 
 func TestWhatTheCommandLeavesRunningStays(t *testing.T) {

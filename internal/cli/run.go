@@ -41,7 +41,8 @@ func runCommand(s *server) *cobra.Command {
 		Use:   "run NAME [flags] -- COMMAND [ARG...]",
 		Short: "Run a command under a lock, like flock across machines",
 		Long: `Wait for a lock, run a command, and release the lock when the command exits.
-If the lock is lost, the command's process group is stopped before the lease can end.
+If the lock is lost, the command is stopped before the lease can end: on Linux with
+all its descendants, on macOS with its process group. A process that cannot be stopped is reported.
 A leash run of the same name inside the command re-enters the lock.
 
 The exit status is the command's, or 75 if the lock was not acquired, 76 if it was lost,
@@ -103,7 +104,7 @@ func (r *runner) run(ctx context.Context, command []string) error {
 	ctx, stop := interruptible(ctx)
 	defer stop()
 	spec := job.Spec{
-		Path: path, Args: command, Signals: signals, Grace: r.grace(), Renewed: r.renewed,
+		Path: path, Args: command, Signals: signals, Grace: r.grace(), Renewed: r.renewed, Note: note,
 		Suspending: func() { note("%q is not renewed while suspended, and is lost within %v", r.name, lease) },
 	}
 	if r.once {
@@ -138,6 +139,8 @@ func (r *runner) runLocked(ctx context.Context, spec job.Spec) error {
 
 func (r *runner) outcome(ending job.Ending, unlockErr error) error {
 	switch {
+	case ending.Survivors != nil:
+		return statusError{fmt.Errorf("%q: %w, and %w", r.name, leash.ErrLost, ending.Survivors), exitLost}
 	case ending.Evicted:
 		return statusError{fmt.Errorf("stopped the command: %w", unlockErr), exitLost}
 	case errors.Is(unlockErr, leash.ErrLost):

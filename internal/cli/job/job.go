@@ -26,14 +26,18 @@ type Spec struct {
 	Held func() bool
 	// Suspending is called just before this process stops along with the command.
 	Suspending func()
+	// Note tells the user something.
+	Note func(format string, args ...any)
 }
 
 // Ending is how a command ended.
 type Ending struct {
 	// Status is what a shell would report: 128 plus the signal's number, if one killed it.
 	Status int
-	// Evicted is true if it was stopped because the lock was lost.
+	// Evicted is true if it had to stop because the lock was lost.
 	Evicted bool
+	// Survivors names the processes that an eviction could not stop. It is nil if there are none.
+	Survivors error
 
 	signal      syscall.Signal
 	hadTerminal bool

@@ -3,7 +3,7 @@
 package job
 
 import (
-	"errors"
+	"fmt"
 	"os"
 	"os/signal"
 	"syscall"
@@ -12,138 +12,148 @@ import (
 	"golang.org/x/sys/unix"
 )
 
+// relayed holds the signals that Run catches beside those of Listen.
+// SIGPIPE is among them so that a message to a closed stderr cannot kill leash.
+var relayed = []os.Signal{unix.SIGUSR1, unix.SIGUSR2, unix.SIGALRM, unix.SIGWINCH, unix.SIGTSTP, unix.SIGPIPE}
+
 // group is a running command, which leads a process group of its own.
 type group struct {
 	Spec
 	pid      int
-	changes  chan unix.WaitStatus // the leader's stops, then its end
+	ended    *unix.WaitStatus // nil while the leader lives
 	terminal *terminal
-	guard    *guard
+	guard    *guardLink
 
 	suspendAsked bool // leash has passed on a SIGTSTP
-	askedToEnd   bool // leash has passed on a signal that asks for that, or the leader has died of one
+	askedToEnd   bool // the lock is held until every descendant is gone, and not just the leader
 	interrupted  bool // leash has passed on a SIGINT
+
+	// pausedBefore is nil unless leash has suspended the tree. It holds the processes that somebody else had paused.
+	pausedBefore map[identity]bool
+	refusal      string // the last reason not to suspend that the user was told
 }
 
 // Run runs the command until it exits or is evicted. A process calls it once.
 func Run(spec Spec) (Ending, error) {
-	guard, err := startGuard()
+	catch(spec.Signals, append(relayed, unix.SIGCONT)...)
+	guard, err := startGuard(spec.Env)
 	if err != nil {
-		return Ending{}, err
+		return Ending{}, fmt.Errorf("starting the command's guard: %w", err)
 	}
 	defer guard.dismiss()
-	g := &group{Spec: spec, changes: make(chan unix.WaitStatus), terminal: openTerminal(), guard: guard}
+	g := &group{Spec: spec, terminal: openTerminal(), guard: guard}
 	defer g.terminal.close()
-
-	// SIGPIPE is caught so that a message to a closed stderr cannot kill leash.
-	catch(g.Signals, unix.SIGUSR1, unix.SIGUSR2, unix.SIGALRM, unix.SIGWINCH, unix.SIGTSTP, unix.SIGCONT, unix.SIGPIPE)
-	adoptOrphans()
-	process, err := os.StartProcess(g.Path, g.Args, &os.ProcAttr{
-		Env: g.Env, Files: []*os.File{os.Stdin, os.Stdout, os.Stderr}, Sys: g.terminal.lendAtStart(),
-	})
 	// Taking the terminal back raises SIGTTOU. Ignored any earlier, the command would inherit that.
 	signal.Ignore(unix.SIGTTOU)
-	if err != nil {
+
+	<-guard.reports // The time left is measured only once the guard is ready to count it down.
+	guard.send(order{Path: g.Path, Args: g.Args, Foreground: g.terminal.prepareLoan(), Left: time.Until(g.Deadline)})
+	started := <-guard.reports // If the guard has died instead, supervise finds that out.
+	if started.Failure != 0 {
 		g.terminal.takeBack()
-		return Ending{}, err
+		return Ending{}, &os.PathError{Op: "fork/exec", Path: g.Path, Err: started.Failure}
 	}
-	defer process.Release() //nolint:errcheck // it only closes a handle
-	g.pid = process.Pid
-	guard.watch(g.pid, g.Deadline)
-	go g.reap() // supervise drains changes until it closes
+	g.pid, guard.guarded.group, guard.orphaned.group = started.Pid, started.Pid, started.Pid
 	return g.supervise(), nil
 }
 
-// reap stands in for os.Process.Wait, which does not report stops.
-func (g *group) reap() {
-	defer close(g.changes)
-	for {
-		var status unix.WaitStatus
-		pid, err := unix.Wait4(g.children(), &status, unix.WUNTRACED, nil)
-		if errors.Is(err, unix.EINTR) {
-			continue
-		}
-		if err != nil {
-			return
-		}
-		if pid != g.pid {
-			continue // an orphan
-		}
-		g.changes <- status
-		if !stopped(status) {
-			return
-		}
-	}
-}
-
-// stopped exists because WaitStatus.Stopped is false for SIGSTOP on macOS and the BSDs.
-func stopped(status unix.WaitStatus) bool { return !status.Exited() && !status.Signaled() }
-
 func (g *group) supervise() Ending {
-	var last *unix.WaitStatus
-	var poll <-chan time.Time // no event tells that a group is empty
-	for changes := g.changes; changes != nil || g.lingers(); {
+	var poll <-chan time.Time // Without the guard, no event tells that the tree is empty.
+	for reports := g.guard.reports; g.ended == nil || g.askedToEnd && !g.guard.gone(); {
 		select {
 		case <-poll:
 		case <-g.Lost:
-			g.evict()
-			return Ending{Evicted: true}
+			return g.evict()
 		case deadline := <-g.Renewed:
 			if deadline.After(g.Deadline) { // answers can overtake each other
 				g.Deadline = deadline
-				g.guard.watch(g.pid, deadline)
+				g.guard.send(order{Left: time.Until(deadline)})
 			}
 		case received := <-g.Signals:
-			// Without its leader, nothing would tell leash that the group has stopped.
-			if changes != nil || received != unix.SIGTSTP {
-				g.relay(received.(syscall.Signal))
-			}
-		case status, running := <-changes:
+			g.relay(received.(syscall.Signal))
+		case r, open := <-reports:
 			switch {
-			case !running:
-				changes, poll = nil, time.Tick(10*time.Millisecond)
-			case stopped(status):
-				g.followStop(status.StopSignal())
+			case !open:
+				reports, poll = nil, time.Tick(100*time.Millisecond)
+				g.followGuardExit()
+			case r.Signal != 0:
+				g.relay(r.Signal)
+			case stopped(r.Status):
+				g.followStop(r.Status.StopSignal())
 			default:
-				// A supervisor may signal every process, and the leader die before leash has seen its own signal.
-				last = &status
-				g.askedToEnd = g.askedToEnd || status.Signal() == unix.SIGTERM || status.Signal() == unix.SIGHUP
+				g.followEnd(r)
 			}
 		}
 	}
-	if last == nil {
-		return Ending{Status: 1} // Wait4 failed
-	}
-	return g.finish(*last)
+	return g.finish(*g.ended)
 }
 
-// lingers reports whether a group that was asked to end outlives its leader, as a worker does the shell that started it.
-func (g *group) lingers() bool {
-	for { // zombies count as members
-		if pid, _ := unix.Wait4(g.children(), nil, unix.WNOHANG, nil); pid <= 0 {
-			return g.askedToEnd && exists(g.pid)
-		}
+// followEnd decides whether the lock must outlast the leader, as it must for a worker whose shell was told to end.
+func (g *group) followEnd(r report) {
+	g.ended = &r.Status
+	switch cause := r.Status.Signal(); {
+	case r.Killing, !g.Held():
+		g.askedToEnd = true
+	case cause == unix.SIGTERM || cause == unix.SIGHUP:
+		// A supervisor may signal every process, and the leader die before leash has seen its own signal.
+		g.askedToEnd = true
+	case (cause == unix.SIGINT || cause == unix.SIGQUIT) && !g.askedToEnd:
+		// The terminal has signalled the group alone. The rest get SIGTERM, as a shell's background jobs ignore these two.
+		g.askedToEnd = g.askToEnd(unix.SIGTERM, func(p process) bool { return p.group != g.pid })
 	}
 }
 
-// send ignores errors: the group may have just ended.
-func (g *group) send(s syscall.Signal) { _ = unix.Kill(-g.pid, s) }
+// followGuardExit kills the tree if the guard has died, because nothing would stop the command if leash died too.
+func (g *group) followGuardExit() {
+	<-g.guard.exited
+	if g.guard.died() {
+		g.kill()
+		g.Note("the command's guard has died, and the command may not run without one")
+	}
+	if g.ended == nil {
+		g.ended = new(unix.WaitStatus(unix.SIGKILL))
+	}
+}
+
+// kill kills the tree while the lock is held. It stays held for as long as there are survivors.
+func (g *group) kill() {
+	g.askedToEnd = true
+	if err := killTree(g.guard.tree, g.guard.gone); err != nil {
+		g.Note("%v", err)
+	}
+}
+
+// askToEnd signals the chosen processes, and reports whether there were any.
+// A nested run passes the signal on by itself. Many programs would take a second one as an order to skip their clean-up.
+func (g *group) askToEnd(s syscall.Signal, chosen func(process) bool) bool {
+	asked := g.guard.tree().signal(s, func(p process) bool { return !p.nested && chosen(p) })
+	if g.Held() { // A paused process would never see the signal, and would keep the lock for good.
+		g.guard.tree().signal(unix.SIGCONT, func(p process) bool { return p.state == paused && includes(asked, p) })
+	}
+	if err := refusers("signal", asked); err != nil {
+		g.Note("%v", err)
+	}
+	return len(asked) > 0
+}
+
+func (g *group) inGroup(p process) bool { return p.group == g.pid }
 
 func (g *group) relay(s syscall.Signal) {
 	switch s {
 	case unix.SIGPIPE:
-		return
 	case unix.SIGCONT:
 		g.resume()
-		return
 	case unix.SIGTSTP:
-		g.suspendAsked = true
-	case unix.SIGINT:
-		g.interrupted, g.askedToEnd = true, true
-	case unix.SIGTERM, unix.SIGHUP, unix.SIGQUIT:
-		g.askedToEnd = true
+		if g.ended == nil { // Without its leader, nothing would tell leash that the group has stopped.
+			g.suspendAsked = true
+			g.guard.tree().signal(s, g.inGroup)
+		}
+	case unix.SIGINT, unix.SIGTERM, unix.SIGHUP, unix.SIGQUIT:
+		g.interrupted, g.askedToEnd = g.interrupted || s == unix.SIGINT, true
+		g.askToEnd(s, everyone)
+	default:
+		g.guard.tree().signal(s, g.inGroup)
 	}
-	g.send(s)
 }
 
 func (g *group) finish(status unix.WaitStatus) Ending {
@@ -159,28 +169,26 @@ func (g *group) finish(status unix.WaitStatus) Ending {
 	}
 	ending := EndedBy(status.Signal())
 	ending.hadTerminal = hadTerminal && !g.interrupted
-	ending.Evicted = status.Signal() == unix.SIGKILL && !g.Held() // by the guard
+	ending.Evicted = status.Signal() == unix.SIGKILL && !g.Held() && g.askedToEnd // by the guard
 	return ending
 }
 
-// evict asks the group to end, and kills what is left after the grace. It prints nothing, as stderr may block.
-// A suspended group is not woken for this, since its lease may be long over.
-func (g *group) evict() {
-	g.send(unix.SIGTERM)
-	deadline := time.Now().Add(g.Grace)
-	for exists(g.pid) && time.Now().Before(deadline) {
-		time.Sleep(min(5*time.Millisecond, time.Until(deadline))) // no event tells that a group is empty
+// evict asks the tree to end, and kills what is left after the grace. It prints nothing, as stderr may block.
+// A suspended tree is not woken for this, since its lease may be long over.
+func (g *group) evict() Ending {
+	grace := time.After(g.Grace)
+	g.guard.tree().signal(unix.SIGTERM, func(p process) bool { return !p.nested })
+	select {
+	case <-g.guard.exited:
+	case <-grace:
 	}
-	g.send(unix.SIGKILL)
-	for range g.changes { //nolint:revive // until the leader is reaped
-	}
+	survivors := killTree(g.guard.tree, g.guard.gone)
 	if g.terminal.lent {
 		g.terminal.takeBack()
 		g.terminal.restoreModes()
 	}
+	return Ending{Evicted: true, Survivors: survivors}
 }
-
-func exists(group int) bool { return !errors.Is(unix.Kill(-group, 0), unix.ESRCH) }
 
 // Imitate returns the status to exit with, unless SIGINT ended the command: then leash dies of it too,
 // because a shell leaves a loop or a script only for that.

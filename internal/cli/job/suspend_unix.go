@@ -48,7 +48,9 @@ func (g *group) awaitTerminal() {
 	continued := make(chan os.Signal, 1)
 	signal.Notify(continued, unix.SIGCONT)
 	defer signal.Stop(continued)
-	g.suspend(0, unix.SIGTTIN)
+	if !g.suspend(0, unix.SIGTTIN) {
+		return
+	}
 	for range 10 { // a real stop, however long, uses up only one of these
 		select {
 		case <-continued:
@@ -56,21 +58,56 @@ func (g *group) awaitTerminal() {
 		case <-time.After(settling):
 		}
 	}
-	g.send(unix.SIGKILL)
+	g.kill()
 }
 
-func (g *group) suspend(target int, with syscall.Signal) {
+// suspend stops the tree and then leash, and reports whether it did. Nothing may run on while nobody renews the lock,
+// so if a process cannot be stopped, everything continues.
+func (g *group) suspend(target int, with syscall.Signal) bool {
 	time.Sleep(min(settling, g.Grace))
-	g.send(unix.SIGSTOP) // nothing may run on while nobody renews the lock
+	if err := g.pause(); err != nil {
+		if err.Error() != g.refusal { // A command that waits for the terminal comes here again and again.
+			g.refusal = err.Error()
+			g.Note("%v", err)
+		}
+		g.resume()
+		return false
+	}
 	g.terminal.takeBack()
 	g.Suspending()
 	_ = unix.Kill(target, with)
+	return true
 }
 
+// pause sends SIGSTOP until it finds no new process. A nested run's guard stays awake, as its lease may end first.
+func (g *group) pause() error {
+	if g.pausedBefore == nil {
+		g.pausedBefore = map[identity]bool{}
+		for _, p := range g.guard.tree().list() {
+			g.pausedBefore[p.identity] = p.state == paused
+		}
+	}
+	for sent := map[identity]bool{}; ; {
+		found := g.guard.tree().signal(unix.SIGSTOP, func(p process) bool {
+			return p.state == running && p.name != guardName && !sent[p.identity]
+		})
+		if err := refusers("suspend", found); err != nil || len(found) == 0 {
+			return err
+		}
+		for _, p := range found {
+			sent[p.identity] = true
+		}
+	}
+}
+
+// resume continues the command's group, and whatever else pause has stopped.
 func (g *group) resume() {
 	g.suspendAsked = false
 	if g.Held() {
 		g.terminal.lend(g.pid)
-		g.send(unix.SIGCONT)
+		g.guard.tree().signal(unix.SIGCONT, func(p process) bool {
+			return g.inGroup(p) || g.pausedBefore != nil && !g.pausedBefore[p.identity]
+		})
+		g.pausedBefore = nil
 	}
 }

@@ -4,7 +4,6 @@ package job
 
 import (
 	"os"
-	"syscall"
 
 	"golang.org/x/sys/unix"
 	"golang.org/x/term"
@@ -55,10 +54,6 @@ func (t *terminal) prepareLoan() bool {
 	t.modes, _ = term.GetState(t.fd)
 	t.lent = true
 	return true
-}
-
-func (t *terminal) lendAtStart() *syscall.SysProcAttr {
-	return &syscall.SysProcAttr{Setpgid: true, Foreground: t.prepareLoan(), Ctty: t.fd}
 }
 
 func (t *terminal) lend(group int) {
