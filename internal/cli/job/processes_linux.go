@@ -55,8 +55,15 @@ func pids(yield func(int) bool) {
 
 // readProcess parses the line that proc_pid_stat(5) describes. The name in it may hold any character.
 func readProcess(pid int) (p process, found bool) {
-	data, _ := os.ReadFile("/proc/" + strconv.Itoa(pid) + "/stat")
-	line := string(data)
+	// os.ReadFile makes three times as many system calls, and the time to read every process comes out of the lease.
+	fd, err := unix.Open("/proc/"+strconv.Itoa(pid)+"/stat", unix.O_RDONLY|unix.O_CLOEXEC, 0)
+	if err != nil {
+		return process{}, false
+	}
+	defer unix.Close(fd) //nolint:errcheck // it was only read
+	var buffer [1024]byte
+	n, _ := unix.Read(fd, buffer[:])
+	line := string(buffer[:max(n, 0)])
 	nameEnd := strings.LastIndexByte(line, ')')
 	fields := strings.Fields(line[nameEnd+1:])
 	if len(fields) < 20 {
