@@ -24,7 +24,7 @@ func cachedNext(r *rig, length time.Duration) (sample, error) {
 		return nil, err
 	}
 	defer func() { _ = c.Close() }()
-	ids := c.GetIDGenerator(r.freshKey())
+	ids := c.GetIDGenerator(r.freshKey(), idgen.Start(1)) // the clock would cap the rate at a million a second
 	var last int64
 	return spin(length, func(ctx context.Context) error {
 		for range batch {
@@ -85,7 +85,7 @@ func blockOfOne(r *rig, length time.Duration) (sample, error) {
 		return nil, err
 	}
 	defer func() { _ = c.Close() }()
-	return drawTogether(s, length, nil, c.GetIDGenerator(r.freshKey(), idgen.Block(1)).Next)
+	return drawTogether(s, length, nil, c.GetIDGenerator(r.freshKey(), idgen.Start(1), idgen.Block(1)).Next)
 }
 
 // bareIncr goes through rueidis, whose pipelining makes it the harder baseline.

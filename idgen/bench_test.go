@@ -20,7 +20,7 @@ func BenchmarkCached(b *testing.B) {
 		}
 	})
 	b.Run("Next", func(b *testing.B) {
-		ids := client.GetIDGenerator("n")
+		ids := client.GetIDGenerator("n", counts)
 		for b.Loop() {
 			if _, err := ids.Next(ctx); err != nil {
 				b.Fatal(err)
@@ -29,7 +29,7 @@ func BenchmarkCached(b *testing.B) {
 	})
 	b.Run("GetIDGenerator.Next", func(b *testing.B) {
 		for b.Loop() {
-			if _, err := client.GetIDGenerator("m", idgen.Step(10)).Next(ctx); err != nil {
+			if _, err := client.GetIDGenerator("m", counts, idgen.Step(10)).Next(ctx); err != nil {
 				b.Fatal(err)
 			}
 		}
@@ -41,7 +41,7 @@ func BenchmarkSixtyFourCallers(b *testing.B) {
 	bare, err := rueidis.NewClient(rueidis.ClientOption{InitAddress: []string{server.Addr}, PipelineMultiplex: -1})
 	wantErr(b, err, nil)
 	defer bare.Close()
-	ids := open(b, server.URL()).GetIDGenerator("n", idgen.Block(1))
+	ids := open(b, server.URL()).GetIDGenerator("n", counts, idgen.Block(1))
 	run := func(name string, call func() error) {
 		b.Run(name, func(b *testing.B) {
 			before := server.Calls("incr", "evalsha")

@@ -27,7 +27,7 @@ func reserved(t *testing.T, server *miniredis.Miniredis) int {
 
 func TestBlocksGrowAndShrinkWithDemand(t *testing.T) {
 	inFakeTime(t, func(t *testing.T, server *miniredis.Miniredis, connect func(...leash.Option) *leash.Client) {
-		ids := connect().GetIDGenerator("n")
+		ids := connect().GetIDGenerator("n", counts)
 		next(t, ids)
 		wantEqual(t, reserved(t, server), 8)
 
@@ -49,12 +49,12 @@ func TestTheNextBlockIsFetchedAheadAndHandlesShareIt(t *testing.T) {
 	inFakeTime(t, func(t *testing.T, server *miniredis.Miniredis, connect func(...leash.Option) *leash.Client) {
 		client := connect()
 		for want := range int64(60) {
-			wantEqual(t, next(t, client.GetIDGenerator("n", idgen.Block(100))), want+1)
+			wantEqual(t, next(t, client.GetIDGenerator("n", counts, idgen.Block(100))), want+1)
 		}
 		wantEqual(t, reserved(t, server), 200)
 
 		server.SetError("LOADING Redis is loading the dataset in memory")
-		ids := client.GetIDGenerator("n", idgen.Block(100))
+		ids := client.GetIDGenerator("n", counts, idgen.Block(100))
 		wantEqual(t, draw(t, ids, 140)[139], 200)
 		for _, err := range together(3, func(int) []error { return []error{errOf(ids.Next(t.Context()))} }) {
 			wantErr(t, err, leash.ErrUnavailable)
@@ -67,7 +67,7 @@ func TestTheNextBlockIsFetchedAheadAndHandlesShareIt(t *testing.T) {
 func TestAnIdleBlockIsDroppedButItsMarkIsNot(t *testing.T) {
 	inFakeTime(t, func(t *testing.T, server *miniredis.Miniredis, connect func(...leash.Option) *leash.Client) {
 		client := connect()
-		ids := client.GetIDGenerator("n", idgen.Block(100))
+		ids := client.GetIDGenerator("n", counts, idgen.Block(100))
 		for want := range int64(5) {
 			wantEqual(t, next(t, ids), want+1)
 			time.Sleep(25 * time.Second)
@@ -77,17 +77,17 @@ func TestAnIdleBlockIsDroppedButItsMarkIsNot(t *testing.T) {
 
 		time.Sleep(5 * time.Minute)
 		server.FlushAll()
-		wantErr(t, errOf(client.GetIDGenerator("n").Next(t.Context())), idgen.ErrRewound)
+		wantErr(t, errOf(client.GetIDGenerator("n", counts).Next(t.Context())), idgen.ErrRewound)
 	})
 }
 
 func TestACachedIDAllocatesNothing(t *testing.T) {
 	inFakeTime(t, func(t *testing.T, _ *miniredis.Miniredis, connect func(...leash.Option) *leash.Client) {
 		client, ctx := connect(), t.Context()
-		ids := client.GetIDGenerator("n", idgen.Block(100_000))
+		ids := client.GetIDGenerator("n", counts, idgen.Block(100_000))
 		next(t, ids)
 		wantEqual(t, testing.AllocsPerRun(1000, func() { _, _ = ids.Next(ctx) }), 0)
-		if n := testing.AllocsPerRun(1000, func() { _, _ = client.GetIDGenerator("n", idgen.Block(100_000)).Next(ctx) }); n > 1 {
+		if n := testing.AllocsPerRun(1000, func() { _, _ = client.GetIDGenerator("n", counts, idgen.Block(100_000)).Next(ctx) }); n > 1 {
 			t.Errorf("a handle made per request costs %v allocations", n)
 		}
 	})
@@ -106,7 +106,7 @@ func TestEachFetchIsReportedAndTheObserverMayDraw(t *testing.T) {
 			if first {
 				wantEqual(t, next(t, ids), 2)
 			}
-		})).GetIDGenerator("n", idgen.Block(1))
+		})).GetIDGenerator("n", counts, idgen.Block(1))
 		wantEqual(t, next(t, ids), 1)
 		server.FlushAll()
 		wantErr(t, errOf(ids.Next(t.Context())), idgen.ErrRewound)
@@ -150,13 +150,13 @@ func behindProxy(t *testing.T) (*leash.Client, *redistest.Proxy, *redistest.Serv
 	server := redistest.Start(t)
 	proxy := redistest.NewProxy(t, server.Addr)
 	client := open(t, proxy.URL())
-	wantEqual(t, next(t, client.GetIDGenerator("n", idgen.Block(1))), 1)
+	wantEqual(t, next(t, client.GetIDGenerator("n", counts, idgen.Block(1))), 1)
 	return client, proxy, server
 }
 
 func TestACallerThatGivesUpDoesNotCancelTheFetch(t *testing.T) {
 	client, proxy, _ := behindProxy(t)
-	ids, fetches := client.GetIDGenerator("n", idgen.Block(100)), proxy.Count("EVALSHA")
+	ids, fetches := client.GetIDGenerator("n", counts, idgen.Block(100)), proxy.Count("EVALSHA")
 	held, release := proxy.HoldReply("EVALSHA")
 	ctx, cancel := context.WithCancel(t.Context())
 	quitter := queue(ctx, ids)
@@ -171,11 +171,11 @@ func TestACallerThatGivesUpDoesNotCancelTheFetch(t *testing.T) {
 
 func TestBlockOfOneSharesARoundTripOnlyAmongEarlierCallers(t *testing.T) {
 	client, proxy, server := behindProxy(t)
-	ids, fetches := client.GetIDGenerator("n", idgen.Block(1)), proxy.Count("EVALSHA")
+	ids, fetches := client.GetIDGenerator("n", counts, idgen.Block(1)), proxy.Count("EVALSHA")
 	held, release := proxy.HoldReply("EVALSHA")
 	first := queue(t.Context(), ids)
 	<-held
-	wantEqual(t, next(t, open(t, server.URL()).GetIDGenerator("n", idgen.Block(1))), 3)
+	wantEqual(t, next(t, open(t, server.URL()).GetIDGenerator("n", counts, idgen.Block(1))), 3)
 	second, third := queue(t.Context(), ids), queue(t.Context(), ids)
 	release()
 	wantEqual(t, [3]outcome{<-first, <-second, <-third}, [3]outcome{{id: 2}, {id: 4}, {id: 5}})
@@ -185,14 +185,14 @@ func TestBlockOfOneSharesARoundTripOnlyAmongEarlierCallers(t *testing.T) {
 func TestALostReplyBecomesAGap(t *testing.T) {
 	client, proxy, _ := behindProxy(t)
 	proxy.DropReply("EVALSHA")
-	wantEqual(t, next(t, client.GetIDGenerator("n", idgen.Block(1))), 3)
+	wantEqual(t, next(t, client.GetIDGenerator("n", counts, idgen.Block(1))), 3)
 }
 
 func TestCloseEndsAWaitingCall(t *testing.T) {
 	client, proxy, _ := behindProxy(t)
 	proxy.BlackHole()
-	plain := queue(t.Context(), client.GetIDGenerator("n"))
-	striped := queue(t.Context(), client.GetIDGenerator("s", idgen.Stripes(3)))
+	plain := queue(t.Context(), client.GetIDGenerator("n", counts))
+	striped := queue(t.Context(), client.GetIDGenerator("s", counts, idgen.Stripes(3)))
 	wantErr(t, client.Close(), nil)
 	wantErr(t, (<-plain).err, leash.ErrClosed)
 	wantErr(t, (<-striped).err, leash.ErrClosed)
@@ -203,8 +203,8 @@ func TestABlockCountsOnlyOnceReplicasHaveIt(t *testing.T) {
 	replica := server.AddReplica()
 	client := open(t, server.URL(), leash.WithReplicaAck(1, 500*time.Millisecond))
 	all := []*idgen.Generator{
-		client.GetIDGenerator("plain", idgen.Block(1)),
-		client.GetIDGenerator("striped", idgen.Block(1), idgen.Stripes(2)),
+		client.GetIDGenerator("plain", counts, idgen.Block(1)),
+		client.GetIDGenerator("striped", counts, idgen.Block(1), idgen.Stripes(2)),
 		client.GetIDGenerator("clock", idgen.Block(1), idgen.ClockFloor()),
 	}
 	for _, ids := range all {

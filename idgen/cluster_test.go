@@ -31,12 +31,17 @@ func TestCluster(t *testing.T) {
 	t.Run("fifty clients", func(t *testing.T) { fiftyClientsOpenTogether(t, url) })
 	t.Run("racing definitions", func(t *testing.T) { oneRacingDefinitionWins(t, url) })
 	t.Run("flush", func(t *testing.T) { surviveLoss(t, url, func() {}, flush) })
+	t.Run("racing floors", func(t *testing.T) { racingCreatorsAgree(t, url) })
+	t.Run("flush with no client left", func(t *testing.T) { forgetAll(t, url, func() {}, flush) })
+	t.Run("one master flushed", func(t *testing.T) {
+		loseEachStripe(t, url, func(key string) { cluster.MasterOf(key).Do("FLUSHALL") })
+	})
 
 	t.Run("any name has a stripe on each master", func(t *testing.T) {
 		flush()
 		client := open(t, url)
 		for i, name := range awkwardNames {
-			ids := draw(t, client.GetIDGenerator(name, idgen.Stripes(3), idgen.Block(1)), 3)
+			ids := draw(t, client.GetIDGenerator(name, counts, idgen.Stripes(3), idgen.Block(1)), 3)
 			wantEqual(t, fmt.Sprint(slices.Sorted(slices.Values(ids))), "[1 2 3]")
 			for _, master := range cluster.Servers {
 				wantEqual(t, len(master.Keys()), i+1)
@@ -48,7 +53,7 @@ func TestCluster(t *testing.T) {
 		flush()
 		for _, name := range awkwardNames {
 			for want := range int64(2) {
-				wantEqual(t, next(t, open(t, url, leash.WithKeyPrefix("app:")).GetIDGenerator(name, idgen.Block(1))), want+1)
+				wantEqual(t, next(t, open(t, url, leash.WithKeyPrefix("app:")).GetIDGenerator(name, counts, idgen.Block(1))), want+1)
 			}
 		}
 	})
@@ -62,6 +67,7 @@ func TestCluster(t *testing.T) {
 	t.Run("older snapshot", func(t *testing.T) {
 		flush()
 		surviveLoss(t, url, save, onAll((*redistest.Server).Restart))
+		forgetAll(t, url, save, onAll((*redistest.Server).Restart))
 	})
 	t.Run("master down", func(t *testing.T) { skipAMasterThatIsDown(t, cluster) })
 }
@@ -72,9 +78,10 @@ func drawWhileMigrating(t *testing.T, cluster *redistest.Cluster) {
 	client := open(t, cluster.URL(), leash.WithOutageTimeout(time.Second))
 	var all []int64
 	use := func(stage string) {
-		all = append(all, next(t, client.GetIDGenerator("{m}old", idgen.Block(1))))
-		wantEqual(t, next(t, client.GetIDGenerator("{m}plain"+stage)), 1)
-		wantEqual(t, next(t, client.GetIDGenerator("{m}stepped"+stage, idgen.Step(2))), 2)
+		all = append(all, next(t, client.GetIDGenerator("{m}old", counts, idgen.Block(1))))
+		wantEqual(t, next(t, client.GetIDGenerator("{m}plain"+stage, counts)), 1)
+		wantEqual(t, next(t, client.GetIDGenerator("{m}stepped"+stage, counts, idgen.Step(2))), 2)
+		next(t, client.GetIDGenerator("{m}clock"+stage))
 		next(t, client.GetOrderNumbers("{m}orders"))
 	}
 	use("before")
@@ -98,7 +105,7 @@ func skipAMasterThatIsDown(t *testing.T, cluster *redistest.Cluster) {
 	connect := func() *idgen.Generator {
 		client := open(t, cluster.URL(), leash.WithOutageTimeout(time.Hour))
 		wantErr(t, client.Ping(t.Context()), nil)
-		return client.GetIDGenerator("down", idgen.Stripes(3), idgen.Block(1))
+		return client.GetIDGenerator("down", counts, idgen.Stripes(3), idgen.Block(1))
 	}
 	ids, newcomer := connect(), connect()
 	all := draw(t, ids, 1)

@@ -18,7 +18,7 @@ func TestFlushDuringCreationLeavesAUsableCounter(t *testing.T) {
 			return err
 		}
 		defer func() { _ = client.Close() }()
-		_, err = client.GetIDGenerator("orders").Next(t.Context())
+		_, err = client.GetIDGenerator("orders", counts).Next(t.Context())
 		return err
 	}
 	creating, proceed := proxy.HoldRequest(scripts.Load("sequence/advance").SHA)

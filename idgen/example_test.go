@@ -24,6 +24,29 @@ func start() (client *leash.Client, server *miniredis.Miniredis, stop func()) {
 	return client, server, func() { _ = client.Close(); server.Close() }
 }
 
+// The IDs of a new name are microseconds on Redis's clock, so a loss of data repeats none.
+func ExampleGenerator() {
+	client, server, stop := start()
+	defer stop()
+	ctx := context.Background()
+
+	ids := client.GetIDGenerator("orders", idgen.Block(1))
+	first, _ := ids.Next(ctx) // such as 1798216200000042
+	server.FlushAll()
+	second, err := ids.Next(ctx)
+	fmt.Println(len(fmt.Sprint(first)), first < second, err)
+	// Output: 16 true <nil>
+}
+
+// Start asks for small numbers, which are only as durable as the server.
+func ExampleStart() {
+	client, _, stop := start()
+	defer stop()
+
+	fmt.Println(client.GetIDGenerator("tickets", idgen.Start(1)).NextN(context.Background(), 3))
+	// Output: [1 2 3] <nil>
+}
+
 // Each region has its own Redis, the same step and an offset of its own.
 func ExampleStep() {
 	client, _, stop := start()
@@ -39,7 +62,7 @@ func ExampleGenerator_AdvanceTo_afterDataLoss() {
 	defer stop()
 	ctx := context.Background()
 
-	ids := client.GetIDGenerator("orders", idgen.Block(1))
+	ids := client.GetIDGenerator("orders", idgen.Start(1), idgen.Block(1))
 	fmt.Println(ids.Next(ctx))
 
 	server.FlushAll()

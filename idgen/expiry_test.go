@@ -152,7 +152,7 @@ func TestAGeneratorRefusesACounterThatExpires(t *testing.T) {
 	andOnKvrocks(t, func(t *testing.T, url string, admin *redistest.Node) {
 		client, ctx := open(t, url), t.Context()
 		admin.Do("SET", "long", "41", "EX", "3600")
-		for i, opts := range []options{nil, {idgen.Step(2)}, {idgen.ClockFloor()}} {
+		for i, opts := range []options{nil, {counts}, {counts, idgen.Step(2)}, {idgen.ClockFloor()}} {
 			own, opts := fmt.Sprint(i), append(opts, idgen.Block(1))
 			next(t, client.GetIDGenerator(own, opts...))
 			admin.Do("EXPIRE", own, "3600")
@@ -180,7 +180,7 @@ func expiryOnAnyName(t *testing.T, url string) {
 			wantEqual(t, fmt.Sprint(long.GetAndDelete(ctx)), "2 <nil>")
 		}
 		for _, name := range awkwardNames {
-			ids := client.GetIDGenerator(name, idgen.Block(1))
+			ids := client.GetIDGenerator(name, counts, idgen.Block(1))
 			wantEqual(t, next(t, ids), 1)
 			wantKept(t, client.GetAtomicLong(name))
 			wantEqual(t, next(t, ids), 2)
@@ -201,7 +201,7 @@ func TestExpiryOnAnyName(t *testing.T) {
 func expireWhileMigrating(t *testing.T, cluster *redistest.Cluster) {
 	client, ctx := open(t, cluster.URL()), t.Context()
 	long, source := client.GetAtomicLong("{e}long"), cluster.MasterOf("{e}")
-	next(t, client.GetIDGenerator("{e}ids"))
+	next(t, client.GetIDGenerator("{e}ids", counts))
 	wantErr(t, long.Set(ctx, 1), nil)
 	migration := cluster.BeginMigration("{e}", cluster.Servers[(slices.Index(cluster.Servers, source)+1)%3])
 	for _, step := range []func(){func() { migration.MoveKeys("{e}ids:allocation") }, func() { migration.MoveKeys() }, migration.Finish} {
@@ -224,12 +224,13 @@ func TestEveryGeneratorsCounterIsKept(t *testing.T) {
 	wantKept(t, free.GetAtomicLong("java"))
 
 	wantErr(t, free.GetIDGenerator("adopted").AdvanceTo(ctx, 1), nil)
-	next(t, free.GetIDGenerator("free"))
-	next(t, confined.GetIDGenerator("confined"))
+	next(t, free.GetIDGenerator("free", counts))
+	next(t, confined.GetIDGenerator("confined", counts))
+	next(t, free.GetIDGenerator("clock"))
 	next(t, free.GetIDGenerator("striped", idgen.Stripes(2)))
 	next(t, free.GetOrderNumbers("orders"))
 	for _, client := range []*leash.Client{free, confined} {
-		for _, name := range []string{"adopted", "free", "confined", "striped", "orders"} {
+		for _, name := range []string{"adopted", "free", "confined", "clock", "striped", "orders"} {
 			wantKept(t, client.GetAtomicLong(name))
 			wantEqual(t, server.Int("PTTL", "app:"+name), -1)
 		}
@@ -255,7 +256,7 @@ func TestADeleteDoesNotRaceANewGenerator(t *testing.T) {
 		case <-held:
 		case <-done:
 		}
-		wantEqual(t, next(t, drawer.GetIDGenerator(name, idgen.Block(1))), 1)
+		wantEqual(t, next(t, drawer.GetIDGenerator(name, counts, idgen.Block(1))), 1)
 		release()
 		<-done
 		wantEqual(t, server.Text("GET", name), "2")

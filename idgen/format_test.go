@@ -19,13 +19,14 @@ func TestFormat(t *testing.T) {
 	inFakeTime(t, func(t *testing.T, server *miniredis.Miniredis, connect func(...leash.Option) *leash.Client) {
 		bare, app, one := connect(), connect(leash.WithKeyPrefix("app:")), idgen.Block(1)
 		wantErr(t, bare.GetAtomicLong("long").Set(t.Context(), -7), nil)
-		next(t, bare.GetIDGenerator("plain", idgen.Block(100)))
-		next(t, bare.GetIDGenerator("{t}agged", one))
-		next(t, app.GetIDGenerator("plain", one))
+		next(t, bare.GetIDGenerator("plain", counts, idgen.Block(100)))
+		next(t, bare.GetIDGenerator("{t}agged", counts, one))
+		next(t, app.GetIDGenerator("plain", counts, one))
 		next(t, app.GetIDGenerator("stepped", idgen.Start(1000), idgen.Step(10), idgen.Offset(3), one))
-		draw(t, app.GetIDGenerator("{s}%", idgen.Step(10), idgen.Stripes(3), one), 3)
+		draw(t, app.GetIDGenerator("{s}%", counts, idgen.Step(10), idgen.Stripes(3), one), 3)
 		next(t, app.GetIDGenerator("clock", idgen.ClockFloor(), one))
-		time.Sleep(time.Second - time.Millisecond)
+		next(t, app.GetIDGenerator("default", one))
+		time.Sleep(time.Second - 2*time.Millisecond)
 		wantEqual(t, next(t, app.GetOrderNumbers("orders", idgen.UTCOffset(8*time.Hour))), "20000101080001-00000")
 
 		var dump strings.Builder
@@ -43,6 +44,7 @@ func TestFormat(t *testing.T) {
 app:%7Bs%7D%25:leash:stripe:1:0bds = 31 | ids step=10 stripes=3 floor=none stem=app:%7Bs%7D%25
 app:%7Bs%7D%25:leash:stripe:2:072b = 31 | ids step=10 stripes=3 floor=none stem=app:%7Bs%7D%25
 app:clock = 946684800000001 | ids step=1 stripes=1 floor=clock
+app:default = 946684800001001 | ids step=1 stripes=1 floor=clock
 app:orders = 946684801000001 | orders step=1 digits=5 utcoffset=28800
 app:plain = 2
 app:plain:leash:allocation:02cn = 1
@@ -106,7 +108,7 @@ func TestAnACLConfinedToThePrefix(t *testing.T) {
 	server.Do("ACL", "SETUSER", "app", "on", ">secret", "resetchannels", "~app:*", "&app:*", "+@all", "-@dangerous")
 	confined := func() *leash.Client { return open(t, "redis://app:secret@"+server.Addr, leash.WithKeyPrefix("app:")) }
 	free := func() *leash.Client { return open(t, server.URL(), leash.WithKeyPrefix("app:")) }
-	for i, opts := range []options{nil, {idgen.Step(2)}, {idgen.Stripes(3)}, {idgen.ClockFloor()}} {
+	for i, opts := range []options{nil, {counts}, {counts, idgen.Step(2)}, {counts, idgen.Stripes(3)}, {idgen.ClockFloor()}} {
 		for j, clients := range [][]*leash.Client{{confined(), confined(), free()}, {free(), confined()}} {
 			var all []int64
 			for _, client := range clients {

@@ -7,7 +7,11 @@ import (
 )
 
 // Generator hands out unique int64 IDs. Handles of one Client with the same name and options share their blocks.
-// Without [Step], [Stripes] and [ClockFloor], it can share its name with Redisson's RIdGenerator.
+//
+// Without [Start] or [MustExist], a new name follows Redis's clock, as [ClockFloor] describes. A name that already counts
+// goes on counting. If its counter is lost, the Generator goes on from the clock, provided that this is above all it has seen.
+//
+// One that counts, without [Step] and [Stripes], can share its name with Redisson's RIdGenerator.
 type Generator sequence.Generator
 
 // Next returns an ID. A cached one costs no allocation and no lock, and is served even while Redis is down.
@@ -24,9 +28,10 @@ func (g *Generator) NextN(ctx context.Context, count int) ([]int64, error) {
 // AdvanceTo makes least the lowest ID that this Client hands out from now on, and that any client reserves.
 // Other clients first use up the blocks they have. It never lowers the sequence, and is safe to repeat.
 //
-// It also creates an absent counter, ends [ErrRewound] for this Client by passing all that it has reserved,
-// and adopts a plain counter that holds the last ID used, such as Spring's RedisAtomicLong.
-// It needs every stripe's master. With [ClockFloor], a least beyond Redis's clock is leash.ErrInvalid.
+// It also creates an absent counter, of the kind that the options ask for, and adopts a plain counter that holds the
+// last ID used, such as Spring's RedisAtomicLong. It passes all that this Client has reserved. That ends [ErrRewound]
+// if it reaches the recorded height, and is ErrRewound otherwise. It needs every stripe's master.
+// If the name follows the clock, a least beyond Redis's clock is leash.ErrInvalid.
 func (g *Generator) AdvanceTo(ctx context.Context, least int64) error {
 	return (*sequence.Generator)(g).AdvanceTo(ctx, least)
 }

@@ -17,9 +17,10 @@ import (
 
 func millionIDsNeverRepeat(t *testing.T, url string) {
 	for name, opts := range map[string]options{
-		"plain":    nil,
-		"stepped":  {idgen.Step(10), idgen.Offset(3)},
-		"striped":  {idgen.Stripes(3)},
+		"default":  nil,
+		"plain":    {counts},
+		"stepped":  {counts, idgen.Step(10), idgen.Offset(3)},
+		"striped":  {counts, idgen.Stripes(3)},
 		"combined": {idgen.Start(1000), idgen.Step(2), idgen.Offset(1), idgen.Stripes(3), idgen.ClockFloor()},
 	} {
 		t.Run(name, func(t *testing.T) {
@@ -51,7 +52,7 @@ func fiftyClientsOpenTogether(t *testing.T, url string) {
 }
 
 func oneRacingDefinitionWins(t *testing.T, url string) {
-	definitions := []options{nil, {idgen.Step(7)}, {idgen.Stripes(2)}, {idgen.Stripes(3)}}
+	definitions := []options{{counts}, {idgen.Step(7)}, {counts, idgen.Stripes(2)}, {idgen.Stripes(3)}}
 	clients := together(2*len(definitions), func(int) []*leash.Client { return []*leash.Client{open(t, url)} })
 	for round := range 15 {
 		outcomes := together(len(clients), func(i int) []error {
@@ -72,6 +73,7 @@ func TestDefinitions(t *testing.T) {
 	onEachServer(t, func(t *testing.T, url string, _ *redistest.Node) {
 		fiftyClientsOpenTogether(t, url)
 		oneRacingDefinitionWins(t, url)
+		racingCreatorsAgree(t, url)
 	})
 }
 
@@ -79,7 +81,7 @@ func TestIndependentServersWithDifferentOffsetsNeverCollide(t *testing.T) {
 	var all []int64
 	for offset := range int64(2) {
 		client := open(t, redistest.Start(t).URL())
-		all = append(all, draw(t, client.GetIDGenerator("n", idgen.Step(2), idgen.Offset(offset), idgen.Stripes(3)), 5000)...)
+		all = append(all, draw(t, client.GetIDGenerator("n", counts, idgen.Step(2), idgen.Offset(offset), idgen.Stripes(3)), 5000)...)
 	}
 	wantUnique(t, all)
 }
@@ -91,7 +93,7 @@ func TestStartAndAdvanceToRaiseButNeverLower(t *testing.T) {
 			wantEqual(t, next(t, client.GetIDGenerator("n", idgen.Start(step.start), idgen.Block(1))), step.want)
 		}
 
-		ids, sibling := client.GetIDGenerator("m", idgen.Block(100)), client.GetIDGenerator("m", idgen.Block(200))
+		ids, sibling := client.GetIDGenerator("m", counts, idgen.Block(100)), client.GetIDGenerator("m", idgen.Block(200))
 		wantEqual(t, next(t, ids), 1)
 		wantEqual(t, next(t, sibling), 101)
 		wantErr(t, ids.AdvanceTo(t.Context(), -5), nil)
@@ -101,16 +103,21 @@ func TestStartAndAdvanceToRaiseButNeverLower(t *testing.T) {
 		wantErr(t, ids.AdvanceTo(t.Context(), 9000), nil)
 		wantEqual(t, next(t, sibling), 9000)
 
-		wantErr(t, client.GetIDGenerator("s", idgen.Stripes(3)).AdvanceTo(t.Context(), 9000), nil)
+		wantErr(t, client.GetIDGenerator("s", counts, idgen.Stripes(3)).AdvanceTo(t.Context(), 9000), nil)
 		wantEqual(t, slices.Min(draw(t, open(t, url).GetIDGenerator("s", idgen.Stripes(3), idgen.Block(1)), 6)), 9000)
 	})
 }
 
 func TestBlockOfOneRisesAcrossClients(t *testing.T) {
 	url := redistest.Start(t).URL()
+	riseAcrossClients(t, url, "clock", idgen.Block(1))
+	riseAcrossClients(t, url, "counted", idgen.Block(1), counts)
+}
+
+func riseAcrossClients(t *testing.T, url, name string, opts ...idgen.Option) {
 	var highest atomic.Int64 // among the calls that have returned
 	wantUnique(t, together(4, func(int) []int64 {
-		ids := open(t, url).GetIDGenerator("n", idgen.Block(1))
+		ids := open(t, url).GetIDGenerator(name, opts...)
 		return together(8, func(int) (mine []int64) {
 			for range 100 {
 				before := highest.Load()
@@ -130,7 +137,7 @@ func TestBlockOfOneRisesAcrossClients(t *testing.T) {
 
 func TestNextNAndNextRiseTogether(t *testing.T) {
 	onEachServer(t, func(t *testing.T, url string, _ *redistest.Node) {
-		for i, opts := range []options{nil, {idgen.Block(1)}, {idgen.Step(3), idgen.Block(7)}, {idgen.ClockFloor()}} {
+		for i, opts := range []options{nil, {idgen.Block(1)}, {counts}, {counts, idgen.Block(1)}, {counts, idgen.Step(3), idgen.Block(7)}} {
 			ids := open(t, url).GetIDGenerator(fmt.Sprint(i), opts...)
 			var all []int64
 			for _, count := range []int{0, 1, 5, 30_000, 2} {
@@ -227,7 +234,7 @@ func TestOtherKindsOfKeyAreLeftAlone(t *testing.T) {
 		admin.Do("HSET", "hash", "owner", "1")
 		admin.Do("RPUSH", "list", "1")
 		for _, name := range admin.Keys() {
-			for _, opts := range []options{nil, {idgen.Step(2)}, {idgen.Stripes(2)}, {idgen.ClockFloor()}} {
+			for _, opts := range []options{nil, {counts}, {idgen.Step(2)}, {idgen.Stripes(2)}, {idgen.ClockFloor()}} {
 				wantErr(t, errOf(client.GetIDGenerator(name, opts...).Next(ctx)), leash.ErrInvalid)
 				wantErr(t, client.GetIDGenerator(name, opts...).AdvanceTo(ctx, 5), leash.ErrInvalid)
 			}

@@ -1,24 +1,76 @@
 package idgen_test
 
 import (
+	"errors"
 	"fmt"
 	"slices"
+	"strings"
 	"testing"
 	"time"
 
 	"github.com/leash/leash"
 	"github.com/leash/leash/idgen"
+	"github.com/leash/leash/internal/keys"
 	"github.com/leash/leash/internal/test/redistest"
 )
+
+// forgetAll has one client after another draw, with a loss of data before each. No client is left to remember anything.
+func forgetAll(t *testing.T, url string, snapshot, lose func()) {
+	issued := map[string][]int64{}
+	use := func(count int) {
+		client := open(t, url)
+		for name, opts := range map[string]options{
+			"new":         nil,
+			"new single":  {idgen.Block(1)},
+			"new stepped": {idgen.Step(10), idgen.Offset(3)},
+			"new striped": {idgen.Step(2), idgen.Stripes(3)},
+		} {
+			ids, advanced := client.GetIDGenerator(name, opts...), client.GetIDGenerator(name+" advanced", opts...)
+			wantErr(t, advanced.AdvanceTo(t.Context(), 5000), nil)
+			batch, err := advanced.NextN(t.Context(), count)
+			wantErr(t, err, nil)
+			issued[name] = append(issued[name], draw(t, ids, count)...)
+			issued[name+" advanced"] = append(issued[name+" advanced"], batch...)
+		}
+		wantErr(t, client.Close(), nil)
+	}
+	use(14)
+	snapshot()
+	use(1000)
+	lose()
+	use(1000)
+	for _, ids := range issued {
+		wantUnique(t, ids)
+		wantRising(t, []int64{sixteenDigits, slices.Min(ids), slices.Max(ids), 1 << 53})
+	}
+}
+
+// crash is kill -9 and a restart from the last snapshot.
+func crash(server *redistest.Server) {
+	server.Kill()
+	time.Sleep(10 * time.Millisecond) // the clock promises nothing if a stale counter returns sooner
+	server.Restart()
+}
+
+func TestANewNameRepeatsNoIDAfterACrash(t *testing.T) {
+	t.Run("empty", func(t *testing.T) {
+		server := redistest.Start(t)
+		forgetAll(t, server.URL(), func() {}, server.Restart)
+	})
+	t.Run("older snapshot", func(t *testing.T) {
+		server := redistest.Start(t)
+		forgetAll(t, server.URL(), func() { server.Do("SAVE") }, func() { crash(server) })
+	})
+}
 
 // surviveLoss calls snapshot early in the life of each kind of sequence, and lose later.
 func surviveLoss(t *testing.T, url string, snapshot, lose func()) {
 	ctx, survivor := t.Context(), open(t, url)
 	counted := map[string]options{
-		"loss plain":   nil,
+		"loss plain":   {counts},
 		"loss start":   {idgen.Start(1000), idgen.Block(1)},
-		"loss stepped": {idgen.Step(10), idgen.Offset(3)},
-		"loss striped": {idgen.Stripes(3), idgen.Block(5)},
+		"loss stepped": {counts, idgen.Step(10), idgen.Offset(3)},
+		"loss striped": {counts, idgen.Stripes(3), idgen.Block(5)},
 	}
 	floor := options{idgen.ClockFloor(), idgen.Stripes(2)}
 	issued := map[string][]int64{}
@@ -55,6 +107,15 @@ func surviveLoss(t *testing.T, url string, snapshot, lose func()) {
 		for range 4 {
 			wantErr(t, errOf(ids.Next(ctx)), idgen.ErrRewound)
 		}
+		// The record stops every other client: one with the same options, one with no Start, and one whose Start is high.
+		high := append(slices.Clone(opts), idgen.Start(1<<40))
+		for _, other := range []options{opts, opts[1:], high} {
+			restarted := open(t, url).GetIDGenerator(name, other...)
+			wantErr(t, errOf(restarted.Next(ctx)), idgen.ErrRewound)
+		}
+		wantErr(t, open(t, url).GetIDGenerator(name, opts...).AdvanceTo(ctx, 100), idgen.ErrRewound)
+		wantErr(t, errOf(newcomer.GetIDGenerator(name, opts...).NextN(ctx, 3)), idgen.ErrRewound)
+
 		all := slices.Concat(issued[name], cached)
 		wantErr(t, ids.AdvanceTo(ctx, slices.Max(all)+1), nil)
 		wantUnique(t, slices.Concat(all, draw(t, ids, 100), draw(t, newcomer.GetIDGenerator(name, opts...), 100)))
@@ -69,15 +130,11 @@ func TestFlush(t *testing.T) {
 
 func TestRestartFromAnOlderSnapshot(t *testing.T) {
 	server := redistest.Start(t)
-	surviveLoss(t, server.URL(), func() { server.Do("SAVE") }, func() {
-		server.Kill()
-		time.Sleep(10 * time.Millisecond) // the floor promises nothing for a quicker return
-		server.Restart()
-	})
+	surviveLoss(t, server.URL(), func() { server.Do("SAVE") }, func() { crash(server) })
 }
 
-// This is the limit that docs/ids.md states: a client knows only how high it has seen the counter itself.
-func TestARestoreRepeatsIDsAmongLongLivedClients(t *testing.T) {
+// This is the limit that docs/ids.md states: nothing stops a counted sequence until a client finds it lower than it has seen it.
+func TestARestoreRepeatsCountedIDsUntilAClientNotices(t *testing.T) {
 	server := redistest.Start(t)
 	connect := func() *idgen.Generator {
 		return open(t, server.URL()).GetIDGenerator("n", idgen.Block(1), idgen.MustExist())
@@ -89,30 +146,34 @@ func TestARestoreRepeatsIDsAmongLongLivedClients(t *testing.T) {
 	wantEqual(t, fmt.Sprint(draw(t, b, 2)), "[2 3]")
 	server.Restart()
 
+	wantEqual(t, next(t, a), 2)
 	wantErr(t, errOf(b.Next(t.Context())), idgen.ErrRewound)
-	wantEqual(t, fmt.Sprint(draw(t, a, 2)), "[2 3]")
-	wantEqual(t, next(t, b), 4) // the counter is back at the height that b saw
+	wantErr(t, errOf(a.Next(t.Context())), idgen.ErrRewound)
 }
 
 func TestAStripeNotYetUsedDoesNotHideAFlush(t *testing.T) {
 	onEachServer(t, func(t *testing.T, url string, admin *redistest.Node) {
-		opts := options{idgen.Stripes(3), idgen.Block(1)}
+		opts := options{counts, idgen.Stripes(3), idgen.Block(1)}
 		next(t, open(t, url).GetIDGenerator("n", opts...))
 		ids := open(t, url).GetIDGenerator("n", opts...)
 		next(t, ids)
 		admin.Do("FLUSHALL")
 		wantErr(t, errOf(ids.Next(t.Context())), idgen.ErrRewound)
-		wantEqual(t, len(admin.Keys()), 0)
+		wantEqual(t, len(admin.Keys()), 3)
+		for _, key := range admin.Keys() {
+			wantEqual(t, strings.HasPrefix(admin.Text("HGET", key, "next"), "rewound from "), true)
+		}
 	})
 }
 
 func TestAnotherClientMayMendARewind(t *testing.T) {
 	onEachServer(t, func(t *testing.T, url string, admin *redistest.Node) {
-		ids, mender := open(t, url).GetIDGenerator("n", idgen.Block(1)), open(t, url).GetIDGenerator("n")
+		ids, mender := open(t, url).GetIDGenerator("n", counts, idgen.Block(1)), open(t, url).GetIDGenerator("n", counts)
 		draw(t, ids, 10)
 		admin.Do("FLUSHALL")
 		wantErr(t, mender.AdvanceTo(t.Context(), 10), nil)
 		wantErr(t, errOf(ids.Next(t.Context())), idgen.ErrRewound)
+		wantErr(t, mender.AdvanceTo(t.Context(), 10), idgen.ErrRewound)
 		wantErr(t, mender.AdvanceTo(t.Context(), 11), nil)
 		wantEqual(t, next(t, ids), 11)
 	})
@@ -124,7 +185,7 @@ func TestNoFalseAlarmUnderConcurrency(t *testing.T) {
 		wantUnique(t, together(3, func(int) []int64 {
 			client := open(t, url)
 			return together(6, func(i int) (mine []int64) {
-				ids := client.GetIDGenerator(fmt.Sprint(stripes), idgen.Stripes(stripes), idgen.Block(1+i%3))
+				ids := client.GetIDGenerator(fmt.Sprint(stripes), counts, idgen.Stripes(stripes), idgen.Block(1+i%3))
 				for range 10 {
 					mine = append(mine, draw(t, ids, 10)...)
 					if err := ids.AdvanceTo(t.Context(), slices.Max(mine)+20); err != nil {
@@ -147,9 +208,13 @@ func TestMustExist(t *testing.T) {
 			wantRising(t, []int64{99, slices.Min(draw(t, open(t, url).GetIDGenerator("n", opts...), 3))})
 
 			admin.Do("FLUSHALL")
-			wantErr(t, errOf(ids.Next(t.Context())), idgen.ErrMissing)
 			wantErr(t, errOf(open(t, url).GetIDGenerator("n", opts...).Next(t.Context())), idgen.ErrMissing)
 			wantEqual(t, len(admin.Keys()), 0)
+			wantErr(t, errOf(ids.Next(t.Context())), idgen.ErrMissing)
+			err := errOf(open(t, url).GetIDGenerator("n", opts...).Next(t.Context()))
+			wantErr(t, err, idgen.ErrMissing)
+			wantEqual(t, errors.Is(err, idgen.ErrRewound), opts[0] != idgen.ClockFloor())
+			admin.Do("FLUSHALL")
 		}
 	})
 }
@@ -166,5 +231,80 @@ func TestMustExistTellsAConflictFromAMissingStripe(t *testing.T) {
 			// With so many stripes, the first turn seldom falls on the one that has the definition.
 			wantErr(t, errOf(client.GetIDGenerator(name, idgen.Stripes(256), idgen.MustExist()).Next(t.Context())), want)
 		}
+	})
+}
+
+// stripeKeys are the counters of the name "s" with three stripes.
+func stripeKeys() []string {
+	all := []string{"s"}
+	for i := 1; i < 3; i++ {
+		all = append(all, keys.InSlot(fmt.Sprint("s:leash:stripe:", i, ":"), (keys.Slot("s")+i*keys.Slots/3)%keys.Slots))
+	}
+	return all
+}
+
+// loseEachStripe has lose take one counter at a time, or set it back, while the others stay as they are.
+func loseEachStripe(t *testing.T, url string, lose func(key string)) {
+	connect := func(opts ...idgen.Option) *idgen.Generator {
+		return open(t, url).GetIDGenerator("s", append(opts, idgen.Stripes(3), idgen.Block(1))...)
+	}
+	var all []int64
+	for _, key := range stripeKeys() {
+		survivor := connect(counts)
+		all = append(all, draw(t, survivor, 30)...)
+		lose(key)
+		rest, err := drawUntilError(t, survivor)
+		wantErr(t, err, idgen.ErrRewound)
+		for range 10 { // each begins at a random stripe
+			wantErr(t, errOf(connect().Next(t.Context())), idgen.ErrRewound)
+		}
+		all = append(all, rest...)
+		wantErr(t, connect().AdvanceTo(t.Context(), slices.Max(all)+3), nil)
+		all = append(all, draw(t, survivor, 3)...)
+	}
+	wantRising(t, []int64{slices.Max(all), sixteenDigits})
+	wantUnique(t, all)
+}
+
+func TestOneStripeStopsThemAll(t *testing.T) {
+	onEachServer(t, func(t *testing.T, url string, admin *redistest.Node) {
+		loseEachStripe(t, url, func(key string) { admin.Do("DEL", key) })
+		admin.Do("FLUSHALL")
+		loseEachStripe(t, url, func(key string) { admin.Do("HSET", key, "next", "7") })
+	})
+}
+
+func TestALateRecordDoesNotUndoAdvanceTo(t *testing.T) {
+	server := redistest.Start(t)
+	proxy := redistest.NewProxy(t, server.Addr)
+	for _, opts := range []options{{counts, idgen.Block(1)}, {counts, idgen.Block(1), idgen.Step(2)}} {
+		ids, mender := open(t, proxy.URL()).GetIDGenerator("n", opts...), open(t, server.URL()).GetIDGenerator("n", opts...)
+		server.Do("FLUSHALL")
+		draw(t, ids, 10)
+		server.Do("FLUSHALL")
+		held, release := proxy.HoldRequest("Records in one counter")
+		refused := queue(t.Context(), ids)
+		<-held
+		wantErr(t, mender.AdvanceTo(t.Context(), 100), nil)
+		release()
+		wantErr(t, (<-refused).err, idgen.ErrRewound)
+		wantEqual(t, next(t, ids), 100)
+	}
+}
+
+func TestTheRecordKeepsTheGreatestHeight(t *testing.T) {
+	andOnKvrocks(t, func(t *testing.T, url string, admin *redistest.Node) {
+		connect := func() *idgen.Generator { return open(t, url).GetIDGenerator("n", counts, idgen.Block(1)) }
+		low, high := connect(), connect()
+		wantEqual(t, next(t, low)+next(t, high), 3)
+		admin.Do("DEL", "n", "{n}:allocation")
+		for _, ids := range []*idgen.Generator{low, high, low} {
+			wantErr(t, errOf(ids.Next(t.Context())), idgen.ErrRewound)
+		}
+		wantErr(t, errOf(open(t, url).GetIDGenerator("n", idgen.ClockFloor()).Next(t.Context())), idgen.ErrConflict)
+		wantKept(t, open(t, url).GetAtomicLong("n"))
+		wantErr(t, low.AdvanceTo(t.Context(), 2), idgen.ErrRewound)
+		wantErr(t, low.AdvanceTo(t.Context(), 3), nil)
+		wantEqual(t, next(t, connect()), 3)
 	})
 }

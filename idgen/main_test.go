@@ -24,6 +24,12 @@ func TestMain(m *testing.M) { leaktest.Main(m) }
 
 type options = []idgen.Option
 
+// sixteenDigits is below every ID that follows a real clock, and above every one that these tests count up to.
+const sixteenDigits = 1e15
+
+// counts asks for small numbers.
+var counts = idgen.Start(1)
+
 func open(tb testing.TB, url string, opts ...leash.Option) *leash.Client {
 	tb.Helper()
 	client, err := leash.Open(url, append(opts, leash.WithLogger(zap.NewNop()))...)

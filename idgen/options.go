@@ -14,8 +14,11 @@ func option(setting sequence.Setting, value int64) Option {
 	return Option(sequence.NewOption(setting, value))
 }
 
-// Start sets the least ID, which must not be negative. The default is 1.
-// It raises a live sequence, and never lowers it.
+// Start sets the least ID, which must not be negative. It raises a live sequence, and never lowers it.
+//
+// Unless [ClockFloor] is given too, a new name then counts from there. Such a sequence is only as durable as the server:
+// if Redis loses data, IDs repeat until a client that has seen the counter higher stops them all with [ErrRewound].
+// On a name that already follows the clock, Start is only the least ID.
 func Start(least int64) Option { return option(sequence.Start, least) }
 
 // Step makes every ID congruent to the [Offset] modulo step. The default is 1.
@@ -44,10 +47,14 @@ func Block(size int) Option { return option(sequence.Block, int64(size)) }
 //
 // All clients together get a million IDs a second at most, divided by the [Step]; callers beyond that wait.
 // A clock that is set back counts as an outage until it has caught up.
-// Step times [Stripes] must be at most 1,000,000. All clients of a name must agree on the floor.
+// Step times [Stripes] must be at most 1,000,000.
+//
+// A new name does all this by default. ClockFloor insists on it: it overrules [Start] and [MustExist]
+// in their choice of small numbers, and a name that counts is [ErrConflict].
 func ClockFloor() Option { return option(sequence.ClockFloor, 0) }
 
 // MustExist fails with [ErrMissing] rather than create an absent counter. [Generator.AdvanceTo] creates it.
+// Unless [ClockFloor] is given too, it then counts, as with [Start], and is only as durable as the server.
 func MustExist() Option { return option(sequence.MustExist, 0) }
 
 // Digits sets how many digits of the second end an order number, from 1 to 6. The default is 5,

@@ -78,17 +78,23 @@ func TestOutageIsNotABusyLock(t *testing.T) {
 func TestID(t *testing.T) {
 	s := anySite(t)
 	for _, c := range [][2]string{
-		{"id plain", "1"},
+		{"id plain --start 1", "1"},
 		{"id plain -n 2", "2 3"}, // no gap between invocations
 		{"id plain --start 0100", "100"},
-		{"id plain --prefix app:", "1"},
-		{"id stepped -n 2 --step 10 --offset 3", "3 13"},
+		{"id plain --prefix app: --start 1", "1"},
+		{"id stepped -n 2 --start 1 --step 10 --offset 3", "3 13"},
 		{"id new --must-exist --advance-to 50", "50"},
 	} {
 		if got := strings.Fields(s.run(0, strings.Fields(c[0])...).output()); !slices.Equal(got, strings.Fields(c[1])) {
 			t.Errorf("%s printed %q, want %s", c[0], got, c[1])
 		}
 	}
+	s.run(0, "id", "fresh").printed(`^\d{16}$`)
+	s.run(0, "id", "fresh", "--start", "1").printed(`^\d{16}$`)
+	s.Do("SET", "plain", "rewound from 101 to 4")
+	s.run(1, "id", "plain").printed("had reached 101")
+	s.run(1, "id", "plain", "--advance-to", "100").printed("had reached 101")
+	s.run(0, "id", "plain", "--advance-to", "101").printed("^101$")
 	s.run(1, "id", "stepped").printed("step")
 	s.run(1, "id", "absent", "--must-exist").printed("absent")
 	s.run(0, "id", "clock", "--clock-floor", "--stripes", "2").printed(`^\d{16}$`)

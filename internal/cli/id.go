@@ -24,24 +24,25 @@ type idFlags struct {
 }
 
 func idCommand(s *server) *cobra.Command {
-	f := &idFlags{count: 1, start: 1, step: 1, stripes: 1, block: 1, digits: 5}
+	f := &idFlags{count: 1, step: 1, stripes: 1, block: 1, digits: 5}
 	cmd := &cobra.Command{
 		Use:   "id NAME",
 		Short: "Print the next IDs of a sequence",
 		Long: `Print the next IDs of a sequence, one on each line.
-Give the step, stripes and floor that its other clients give.`,
-		Example: "  leash id tickets -n 3 --step 10 --offset 3\n  leash id orders --order --utc-offset +08:00",
+A new name follows Redis's clock, unless --start or --must-exist makes it count.
+Give the step and stripes that its other clients give.`,
+		Example: "  leash id events\n  leash id tickets -n 3 --start 1 --step 10 --offset 3\n  leash id orders --order --utc-offset +08:00",
 		Args:    oneName,
 	}
 	flags := cmd.Flags()
 	flags.VarP(&f.count, "count", "n", "how many")
-	flags.Var(&f.start, "start", "the least ID")
+	flags.Var(&f.start, "start", "the least ID; a new name counts from it")
 	flags.Var(&f.step, "step", "the distance between IDs")
 	flags.Var(&f.offset, "offset", "the IDs' remainder modulo the step")
 	flags.Var(&f.stripes, "stripes", "how many counters share the IDs")
 	flags.Var(&f.block, "block", "the fewest IDs to reserve; those not printed are lost")
-	flags.BoolVar(&f.clockFloor, "clock-floor", false, "make the IDs follow Redis's clock")
-	flags.BoolVar(&f.mustExist, "must-exist", false, "refuse to create the counter")
+	flags.BoolVar(&f.clockFloor, "clock-floor", false, "follow Redis's clock even with --start, and refuse a name that counts")
+	flags.BoolVar(&f.mustExist, "must-exist", false, "refuse to create the counter; one that --advance-to creates counts")
 	flags.Var(&f.advanceTo, "advance-to", "first raise, create or adopt the counter, so that this is the least ID")
 	flags.BoolVar(&f.order, "order", false, "print order numbers, such as 20261225163000-00042")
 	flags.Var(&f.digits, "digits", "with --order: the digits after the dash")
@@ -87,6 +88,9 @@ func peek(cmd *cobra.Command, s *server, name string, asJSON bool) error {
 		row := []string{printable(c.Key), c.Next, printable(cmp.Or(c.Definition, "plain"))}
 		if c.Next == "" {
 			row[1], row[2] = "-", "absent"
+		}
+		if c.RewoundFrom != "" {
+			row[1] += " (rewound from " + c.RewoundFrom + ")"
 		}
 		rows = append(rows, row)
 	}

@@ -12,118 +12,124 @@ import (
 	"github.com/leash/leash/internal/link"
 )
 
-// mode says what advance.lua may do besides raising a counter.
+// mode says what advance.lua does to a counter that exists.
 type mode string
 
 const (
-	raiseOnly mode = "raise"
-	mayCreate mode = "create"
-	mayAdopt  mode = "adopt"
+	createOnly mode = "create"
+	mayRaise   mode = "raise"
+	mayAdopt   mode = "adopt"
 )
 
-// advance raises a stripe to least, of which the user chose asked. It returns where the stripe then stands.
-func (t trip) advance(stripe int, least position, asked int64, m mode) (position, status, *link.Failure) {
-	clockCheck := ""
-	if t.layout.clock {
-		clockCheck = decimal(asked)
-	}
+// advance brings a stripe to at least to.position, of which asked must not lie beyond the clock if the stripe follows it.
+// An absent stripe is created with to.floor, unless that is anyFloor. advance returns where the stripe then stands,
+// or the zero mark if it stays absent.
+func (t trip) advance(stripe int, m mode, to mark, asked position) (mark, *link.Failure) {
 	keys := []string{t.keys[stripe]}
-	if m == mayAdopt && !t.layout.plain() {
+	if m == mayAdopt && t.definitions[to.floor] != "" {
 		keys = append(keys, scratchKey(keys[0]))
 	}
-	a, failure := t.write(advanceScript, keys, least.String(), string(m), clockCheck)
-	if failure != nil || a.status != ok {
-		return 0, a.status, failure
+	tooSparse := to.floor == clockFloor && !t.layout.fitsClock()
+	if tooSparse {
+		to.floor = anyFloor
 	}
-	t.raiseMark(stripe, a.position(0))
-	return a.position(0), ok, nil
+	a, failure := t.write(advanceScript, keys, string(m), string(to.floor), to.position.String(), asked.String())
+	switch {
+	case a.status == absent && tooSparse:
+		return mark{}, final(errTooSparse)
+	case failure != nil || a.status == absent:
+		return mark{}, failure
+	}
+	found := mark{a.position(1), floor(a.text(0))}
+	t.raiseMark(stripe, found)
+	return found, nil
 }
 
-// create makes a stripe that was found absent when the client's mark for it was mark.
-func (t trip) create(stripe int, mark position, p policy) *link.Failure {
-	lost := mark > 0 && !t.layout.clock
-	switch {
-	case p.mustExist && lost:
-		return final(fmt.Errorf("%w: %w", ErrMissing, rewoundError("is gone", mark)))
-	case p.mustExist:
-		return final(t.whyMissing(stripe))
-	case lost:
-		return final(rewoundError("is gone", mark))
-	}
-	from, failure := t.claim(p)
+// create makes a stripe that a request found absent. seen is the client's mark for that stripe, and highest its
+// highest mark, both from before that request.
+func (t trip) create(stripe int, seen, highest mark) *link.Failure {
+	first, failure := t.claim(stripe, highest)
 	if failure != nil || t.rotation == nil {
 		return failure
 	}
 	if stripe != 0 {
-		if _, _, failure = t.advance(stripe, from, 0, mayCreate); failure != nil {
+		if _, failure = t.establish(stripe, first, seen, highest); failure != nil {
 			return failure
 		}
 	}
 	// A stripe that exists can be used while the first one's master is down, so make them all now.
 	// One that fails is made when its turn comes.
 	t.deadline = time.Now().Add(patience / 2)
-	_ = t.eachLaterStripe(func(other int) error {
-		if other != stripe && t.mark(other) == 0 { // else it may be gone, which its turn must find out
-			_, _, _ = t.advance(other, from, 0, mayCreate)
+	_ = t.eachStripe(1, func(other int) error {
+		if other != stripe && t.mark(other) == (mark{}) { // else it may be gone, which its turn must find out
+			_, _ = t.advance(other, createOnly, first, 0)
 		}
 		return nil
 	})
 	return nil
 }
 
-// whyMissing looks at the sequence's own key, because a later stripe is also absent when the name is defined otherwise.
-func (t trip) whyMissing(stripe int) error {
-	if stripe != 0 {
-		found, failure := t.inspect(t.keys[0])
-		if failure == nil && found.status != absent && (found.status != defined || found.text(0) != t.definition) {
-			return t.mismatch(found)
-		}
+// claim makes sure that the sequence's own key has its definition, and returns where that counter stands. New stripes
+// take its floor, so racing creators agree. They start there, above whatever AdvanceTo or an adopted counter has ruled out.
+func (t trip) claim(missing int, highest mark) (first mark, failure *link.Failure) {
+	own := t.mark(0)
+	if missing != 0 {
+		first, failure = t.advance(0, createOnly, mark{}, 0)
 	}
-	return fmt.Errorf("%w: AdvanceTo creates it", ErrMissing)
+	if failure == nil && first == (mark{}) {
+		// This key is made before any other stripe, so a mark on any of them means that it was lost.
+		first, failure = t.establish(0, mark{positionOf(t.policy.start), t.policy.newFloor()}, highest, highest)
+	}
+	if failure == nil && first.floor == noFloor && first.position < own.position {
+		failure = final(rewindError{value: first.position, height: max(own.position, highest.position)})
+	}
+	return first, failure
 }
 
-// claim makes sure that the sequence's own key has its definition, and returns where that counter stands.
-// New stripes start there, above whatever Start, AdvanceTo or an adopted counter has ruled out.
-func (t trip) claim(p policy) (position, *link.Failure) {
-	own, highest := t.mark(0), t.highestMark()
-	if highest == 0 || t.layout.clock {
-		if failure := t.markPlain(); failure != nil {
-			return 0, failure
-		}
-		from, _, failure := t.advance(0, max(positionOf(p.start), highest), p.start, mayCreate)
-		if failure == nil {
-			failure = t.markPlain() // Redis may have lost its data between the two calls
-		}
-		return from, failure
-	}
-	// The client has seen the sequence, so its key must still be there.
-	from, found, failure := t.advance(0, 0, 0, raiseOnly)
+// establish creates an absent stripe. If the client has never seen it, it starts as fresh says.
+// Otherwise it was lost, and only the clock can replace it without repeating an ID.
+func (t trip) establish(stripe int, fresh, seen, highest mark) (mark, *link.Failure) {
+	gone := final(rewindError{height: highest.position})
+	from, asked := fresh, positionOf(t.policy.start)
 	switch {
-	case failure != nil:
-	case found == absent:
-		failure = final(rewoundError("is gone", highest))
-	case from < own:
-		failure = final(rewoundError("is at "+from.String(), own))
+	case seen.floor == noFloor && t.policy.floor == noFloor && fresh.floor == noFloor:
+		return mark{}, gone
+	case t.policy.mustExist:
+		return mark{}, final(fmt.Errorf("%w: AdvanceTo creates it", ErrMissing))
+	case seen.floor == noFloor:
+		from, asked = mark{seen.position, clockFloor}, seen.position
+	case seen.floor == clockFloor:
+		from = seen
 	}
-	return from, failure
+	if failure := t.markPlain(from.floor); failure != nil {
+		return mark{}, failure
+	}
+	found, failure := t.advance(stripe, createOnly, from, asked)
+	switch {
+	case failure == nil:
+		failure = t.markPlain(from.floor) // Redis may have lost its data between the two calls
+	case seen.floor == noFloor && (errors.Is(failure.Err, errBeyondClock) || errors.Is(failure.Err, errTooSparse)):
+		failure = gone
+	}
+	return found, failure
 }
 
 // advanceTo raises every stripe to least, and past all that this client has reserved.
-func (s *sequence) advanceTo(ctx context.Context, least int64) error {
+func (s *sequence) advanceTo(ctx context.Context, p policy, least int64) error {
 	ctx, cancel := context.WithCancel(ctx)
 	defer cancel()
 	defer context.AfterFunc(s.pool.life, cancel)()
 
-	t := s.newTrip(ctx)
-	var from position
+	t := s.newTrip(ctx, p)
+	var first mark
 	err := t.retry(func() (failure *link.Failure) {
-		from, failure = t.advanceOwnKey(least)
+		first, failure = t.advanceOwnKey(positionOf(least))
 		return failure
 	})
 	if err == nil {
-		err = t.eachLaterStripe(func(stripe int) error {
+		err = t.eachStripe(1, func(stripe int) error {
 			return t.retry(func() *link.Failure {
-				_, _, failure := t.advance(stripe, from, 0, mayCreate)
+				_, failure := t.advance(stripe, mayRaise, first, first.counted())
 				return failure
 			})
 		})
@@ -134,31 +140,36 @@ func (s *sequence) advanceTo(ctx context.Context, least int64) error {
 	return err
 }
 
-func (t trip) advanceOwnKey(least int64) (position, *link.Failure) {
+func (t trip) advanceOwnKey(least position) (mark, *link.Failure) {
 	found, unmarked, failure := t.survey()
-	m := mayCreate
+	highest := t.highestMark()
+	m, to := mayRaise, mark{max(least, highest.position), t.policy.newFloor()}
 	switch {
 	case failure != nil:
 	case unmarked:
-		m = mayAdopt
+		m, to.floor = mayAdopt, cmp.Or(t.policy.floor, noFloor)
+	case found.plain() && found.recordsRewind():
+		failure = t.markPlain(noFloor) // the markers may have been lost with the counter
+	case highest.floor == clockFloor:
+		to.floor = clockFloor
 	case found.status == absent:
-		failure = t.markPlain()
+		failure = t.markPlain(to.floor)
 	}
 	if failure != nil {
-		return 0, failure
+		return mark{}, failure
 	}
-	from, _, failure := t.advance(0, max(positionOf(least), t.highestMark()), least, m)
+	first, failure := t.advance(0, m, to, max(least, highest.counted()))
 	if failure == nil && unmarked {
-		failure = t.markPlain() // only now does the counter hold the next ID
+		failure = t.markPlain(first.floor) // only now does the counter hold the next ID
 	}
-	return from, failure
+	return first, failure
 }
 
-// eachLaterStripe runs work for all stripes but the first, side by side, and returns one of the errors.
-func (s *sequence) eachLaterStripe(work func(stripe int) error) error {
+// eachStripe runs work for the stripes from first on, side by side, and returns one of the errors.
+func (s *sequence) eachStripe(first int, work func(stripe int) error) error {
 	failures := make([]error, len(s.keys))
 	var all sync.WaitGroup
-	for stripe := 1; stripe < len(s.keys); stripe++ {
+	for stripe := first; stripe < len(s.keys); stripe++ {
 		all.Go(func() { failures[stripe] = work(stripe) })
 	}
 	all.Wait()

@@ -16,8 +16,10 @@ var (
 
 var (
 	errNoClient    = errs.Invalid("the handle does not come from a Client")
-	errBeyondClock = errs.Invalid("with ClockFloor an ID is a microsecond since 1970, " +
-		"and the one to start from lies beyond Redis's clock")
+	errBeyondClock = errs.Invalid("the IDs are microseconds since 1970, and the one to start from lies beyond Redis's clock; " +
+		"a new name counts only with Start or MustExist, and without ClockFloor")
+	errTooSparse = errs.Invalid("a new name follows Redis's clock, for which Step times Stripes must be at most %d; "+
+		"Start makes it count", microsPerSecond)
 	errExpiring = errs.Invalid("the key has a TTL, which a generator's counter must not have")
 	errForeign  = errs.Invalid("the key holds another kind of value")
 )

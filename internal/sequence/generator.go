@@ -88,7 +88,7 @@ func (g *Generator) AdvanceTo(ctx context.Context, least int64) error {
 	s.sequence.mu.Unlock()
 
 	least = max(least, g.policy.start)
-	err = s.sequence.advanceTo(ctx, least)
+	err = s.sequence.advanceTo(ctx, g.policy, least)
 
 	s.sequence.mu.Lock()
 	defer s.sequence.mu.Unlock()

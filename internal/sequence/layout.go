@@ -8,17 +8,28 @@ import (
 	"github.com/leash/leash/internal/keys"
 )
 
+// floor says whether a counter counts or follows Redis's clock. The values are those of its definition.
+type floor string
+
+const (
+	anyFloor   floor = ""
+	noFloor    floor = "none"
+	clockFloor floor = "clock"
+)
+
 // layout is what all clients of a sequence must agree on. docs/format-ids.md specifies its form in Redis.
 type layout struct {
 	step    int64
 	stripes int64
-	clock   bool
 	digits  int64 // 0 unless the sequence makes order numbers
 	zone    int64 // seconds east of UTC
 }
 
-// plain reports whether the sequence is in Redisson's layout.
+// plain reports whether the sequence is in Redisson's layout if it counts.
 func (l layout) plain() bool { return l == layout{step: 1, stripes: 1} }
+
+// fitsClock reports whether each stripe would have an ID at least once a second if it followed the clock.
+func (l layout) fitsClock() bool { return l.step*l.stripes <= microsPerSecond }
 
 // tick returns what one unit of the step is worth in the counter: for order numbers, the last digit in microseconds.
 func (l layout) tick() int64 {
@@ -39,19 +50,15 @@ func (l layout) lattice(offset int64, stripe int) lattice {
 	return lattice{residue: (offset + l.step*int64(stripe)) * tick, stride: l.step * l.stripes * tick}
 }
 
-// definition returns the text that every counter of the sequence holds, or "" in Redisson's layout.
-func (l layout) definition(prefix, name string) string {
-	if l.plain() {
+// definition returns the text that a counter of the sequence holds if it has floor f, or "" in Redisson's layout.
+func (l layout) definition(prefix, name string, f floor) string {
+	if l.plain() && f == noFloor {
 		return ""
 	}
 	if l.digits != 0 {
 		return fmt.Sprintf("orders step=%d digits=%d utcoffset=%d", l.step, l.digits, l.zone)
 	}
-	floor := "none"
-	if l.clock {
-		floor = "clock"
-	}
-	text := fmt.Sprintf("ids step=%d stripes=%d floor=%s", l.step, l.stripes, floor)
+	text := fmt.Sprintf("ids step=%d stripes=%d floor=%s", l.step, l.stripes, f)
 	if l.stripes > 1 {
 		// Two clients may split one key into prefix and name differently. They must not count on different stripes.
 		text += " stem=" + stem(prefix, name)

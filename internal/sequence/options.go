@@ -1,6 +1,7 @@
 package sequence
 
 import (
+	"cmp"
 	"math"
 	"time"
 
@@ -85,11 +86,21 @@ type policy struct {
 	offset    int64
 	block     int64 // 0 adapts to demand
 	mustExist bool
+	// floor is what the options ask for. What is stored wins, except that clockFloor refuses a counter that counts.
+	floor floor
 }
 
+// newFloor returns the floor of a name that this policy creates.
+func (p policy) newFloor() floor { return cmp.Or(p.floor, clockFloor) }
+
 func (o *Options) forIDs() (layout, policy, error) {
-	l := layout{step: o.valueOr(Step, o.step, 1), stripes: o.valueOr(Stripes, o.stripes, 1), clock: o.has(ClockFloor)}
+	l := layout{step: o.valueOr(Step, o.step, 1), stripes: o.valueOr(Stripes, o.stripes, 1)}
 	p := policy{start: o.valueOr(Start, o.start, 1), offset: o.offset, block: o.block, mustExist: o.has(MustExist)}
+	if o.has(ClockFloor) {
+		p.floor = clockFloor
+	} else if o.has(Start | MustExist) {
+		p.floor = noFloor
+	}
 	err := checkStep(l.step, p.offset)
 	switch {
 	case err != nil:
@@ -103,7 +114,7 @@ func (o *Options) forIDs() (layout, policy, error) {
 		err = errs.Invalid("Block(%d) must be from 1 to %d", p.block, maxIDs)
 	case l.step > math.MaxInt64/l.stripes:
 		err = errs.Invalid("Step(%d) times Stripes(%d) is past the range of int64", l.step, l.stripes)
-	case l.clock && l.step*l.stripes > microsPerSecond:
+	case p.floor == clockFloor && !l.fitsClock():
 		err = errs.Invalid("with ClockFloor, Step(%d) times Stripes(%d) must be at most %d", l.step, l.stripes, microsPerSecond)
 	}
 	return l, p, err
@@ -112,11 +123,11 @@ func (o *Options) forIDs() (layout, policy, error) {
 func (o *Options) forOrderNumbers() (layout, policy, error) {
 	zone := time.Duration(o.utcOffset)
 	l := layout{
-		step: o.valueOr(Step, o.step, 1), stripes: 1, clock: true,
+		step: o.valueOr(Step, o.step, 1), stripes: 1,
 		digits: o.valueOr(Digits, o.digits, 5), zone: int64(zone / time.Second),
 	}
 	// A cache would break the order of issue between clients.
-	p := policy{offset: o.offset, block: 1}
+	p := policy{offset: o.offset, block: 1, floor: clockFloor}
 	err := checkStep(l.step, p.offset)
 	switch {
 	case err != nil:

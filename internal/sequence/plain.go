@@ -25,9 +25,6 @@ var errUnmarked = fmt.Errorf("%w: Redis has a plain counter that no ID generator
 
 // vouch refuses a plain counter that has no marker.
 func (t trip) vouch() *link.Failure {
-	if !t.layout.plain() || t.vouched.Load() {
-		return nil
-	}
 	found, unmarked, failure := t.survey()
 	switch {
 	case failure != nil:
@@ -35,13 +32,14 @@ func (t trip) vouch() *link.Failure {
 	case unmarked:
 		return final(errUnmarked)
 	}
-	t.vouched.Store(found.status == plain)
+	t.vouched.Store(found.plain() && !found.recordsRewind())
 	return nil
 }
 
 // survey inspects the sequence's own key, and reports whether it is a plain counter without a marker.
+// The record of a rewind needs none, as only a generator writes one.
 func (t trip) survey() (found answer, unmarked bool, failure *link.Failure) {
-	if found, failure = t.inspect(t.keys[0]); failure != nil || found.status != plain {
+	if found, failure = t.inspect(t.keys[0]); failure != nil || !found.plain() || found.recordsRewind() {
 		return found, false, failure
 	}
 	marker, failure := findMarker(t.keys[0], t.try)
@@ -62,9 +60,9 @@ func findMarker(counter string, try func(link.Call) (link.Reply, *link.Failure))
 	return "", nil
 }
 
-// markPlain declares that the counter holds the next ID. It does nothing for other layouts.
-func (t trip) markPlain() *link.Failure {
-	if !t.layout.plain() {
+// markPlain declares that a counter with floor f holds the next ID. It does nothing unless that counter is plain.
+func (t trip) markPlain(f floor) *link.Failure {
+	if t.definitions[f] != "" {
 		return nil
 	}
 	allocation := allocationKey(t.keys[0])

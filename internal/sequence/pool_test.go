@@ -72,7 +72,7 @@ func TestIdleSequencesAreEvictedButAHandleKeepsItsMark(t *testing.T) {
 		close(up)
 		pool, server := newPool(t, up)
 
-		kept := pool.Generator("kept", &Options{})
+		kept := pool.Generator("kept", &Options{given: Start, start: 1})
 		if _, err := kept.Next(t.Context()); err != nil {
 			t.Fatal(err)
 		}

@@ -2,6 +2,7 @@ package sequence
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"math"
 	"strconv"
@@ -12,17 +13,14 @@ import (
 )
 
 const (
-	// clockWindow is how far behind the clock reserve_clock.lua reaches.
+	// clockWindow is how far behind the clock reserve.lua reaches.
 	clockWindow = 10 * time.Millisecond
 	// clockPause lets IDs accrue for a client that has caught up with the clock.
 	clockPause = time.Millisecond
 )
 
 // request asks for wanted IDs. Fewer will do, unless fewer than needed are left in int64.
-type request struct {
-	policy
-	wanted, needed int64
-}
+type request struct{ wanted, needed int64 }
 
 // grant is the answer to a request. Only a clock-bound counter grants no IDs, or sets a pause before the next request.
 type grant struct {
@@ -31,8 +29,8 @@ type grant struct {
 }
 
 // reserve keeps trying through an outage. A reservation whose reply is lost becomes a gap.
-func (s *sequence) reserve(r request) (granted grant, err error) {
-	t := s.newTrip(s.pool.life)
+func (s *sequence) reserve(p policy, r request) (granted grant, err error) {
+	t := s.newTrip(s.pool.life, p)
 	if s.rotation != nil {
 		return s.rotation.reserve(t, r)
 	}
@@ -47,12 +45,13 @@ func (s *sequence) reserve(r request) (granted grant, err error) {
 // A reservation's calls have one key each, so they work while a Cluster migrates the slot.
 type trip struct {
 	*sequence
+	policy   policy
 	ctx      context.Context
 	deadline time.Time
 }
 
-func (s *sequence) newTrip(ctx context.Context) trip {
-	return trip{sequence: s, ctx: ctx, deadline: time.Now().Add(s.pool.config.Link.Outage())}
+func (s *sequence) newTrip(ctx context.Context, p policy) trip {
+	return trip{sequence: s, policy: p, ctx: ctx, deadline: time.Now().Add(s.pool.config.Link.Outage())}
 }
 
 func (t trip) retry(attempt func() *link.Failure) error {
@@ -64,73 +63,64 @@ func (t trip) retry(attempt func() *link.Failure) error {
 
 // reserveFrom reserves from one stripe, and creates it if that cannot repeat an ID this client knows of.
 func (t trip) reserveFrom(stripe int, r request) (grant, *link.Failure) {
-	if failure := t.vouch(); failure != nil {
+	for {
+		granted, failure := t.reserveOnce(stripe, r)
+		if granted != (grant{}) {
+			return granted, nil
+		}
+		if failure == nil {
+			continue
+		}
+		if rewind, rewound := errors.AsType[rewindError](failure.Err); rewound {
+			failure = t.record(stripe, rewind)
+		}
 		return grant{}, failure
 	}
-	reserveOnce := t.reserveCounted
-	if t.layout.clock {
-		reserveOnce = t.reserveClocked
-	}
-	for {
-		mark := t.mark(stripe)
-		granted, status, failure := reserveOnce(stripe, mark, r)
-		if failure == nil && status == absent {
-			failure = t.create(stripe, mark, r.policy)
-		}
-		if failure != nil || status != absent {
-			return granted, failure
-		}
-	}
 }
 
-func (t trip) reserveCounted(stripe int, mark position, r request) (grant, status, *link.Failure) {
-	points := t.layout.lattice(r.offset, stripe)
+// reserveOnce returns neither a grant nor a failure if it had to create the counter or vouch for it first.
+func (t trip) reserveOnce(stripe int, r request) (grant, *link.Failure) {
+	points := t.layout.lattice(t.policy.offset, stripe)
 	ceiling, possible := points.ceiling(r.needed)
 	if !possible {
-		return grant{}, "", final(ErrOverflow)
+		return grant{}, final(ErrOverflow)
 	}
 	width := points.width(r.wanted)
-	answer, failure := t.write(reserveScript, t.keys[stripe:stripe+1],
-		mark.String(), decimal(r.start), ceiling.String(), decimal(width), decimal(math.MaxInt64-width))
-	switch {
-	case failure != nil || answer.status == absent:
-		return grant{}, answer.status, failure
-	case answer.status == rewound:
-		return grant{}, "", final(rewoundError("is at "+answer.text(0), mark))
-	}
-	from := answer.position(0)
-	to := min(from+positionOf(width), end)
-	t.raiseMark(stripe, to)
-	return grant{ids: points.between(from, to)}, ok, nil
-}
-
-func (t trip) reserveClocked(stripe int, mark position, r request) (grant, status, *link.Failure) {
-	points := t.layout.lattice(r.offset, stripe)
+	seen := t.mark(stripe)
+	highest := t.highestMark() // read second, so that it is not below seen
 	sent := time.Now()
-	answer, failure := t.write(reserveClockScript, t.keys[stripe:stripe+1],
-		mark.String(), decimal(r.start), decimal(points.residue), decimal(points.stride), decimal(r.wanted))
+	a, failure := t.write(reserveScript, t.keys[stripe:stripe+1], seen.position.String(), decimal(t.policy.start),
+		highest.position.String(), strconv.FormatBool(t.vouched.Load()), ceiling.String(), decimal(width), decimal(math.MaxInt64-width),
+		decimal(points.residue), decimal(points.stride), decimal(r.wanted))
 	switch {
-	case failure != nil || answer.status == absent:
-		return grant{}, answer.status, failure
-	case answer.status == behind:
-		err := fmt.Errorf("%w: its clock is %v behind the last ID", errs.ErrUnavailable, answer.micros(0))
-		return grant{}, "", &link.Failure{Err: err, Passing: true}
-	case answer.status == early:
+	case failure != nil:
+		return grant{}, failure
+	case a.status == absent:
+		return grant{}, t.create(stripe, seen, highest)
+	case a.status == unvouched:
+		return grant{}, t.vouch()
+	case a.status == behind && seen.counted() > a.position(1):
+		// The counter was lost after it had counted past the clock, and a client that did not know has made it anew.
+		return grant{}, final(rewindError{height: highest.position})
+	case a.status == behind:
+		err := fmt.Errorf("%w: its clock is %v behind the last ID", errs.ErrUnavailable, a.micros(0)-a.micros(1))
+		return grant{}, &link.Failure{Err: err, Passing: true}
+	case a.status == early:
 		// Over a slow link, a request sent when the ID is due would arrive after the window has passed it.
 		lead := max(time.Since(sent)-clockWindow/2, 0)
-		return grant{pause: max(answer.micros(0)-lead, clockPause)}, early, nil
+		return grant{pause: max(a.micros(0)-lead, clockPause)}, nil
+	case floor(a.text(0)) == noFloor:
+		from := a.position(1)
+		to := min(from+positionOf(width), end)
+		t.raiseMark(stripe, mark{to, noFloor})
+		return grant{ids: points.between(from, to)}, nil
 	}
-	granted := grant{ids: span{first: answer.number(0), stride: points.stride, count: answer.number(1)}}
+	granted := grant{ids: span{first: a.number(1), stride: points.stride, count: a.number(2)}}
 	if granted.ids.count < r.wanted {
 		granted.pause = clockPause / time.Duration(t.layout.stripes)
 	}
-	t.raiseMark(stripe, positionOf(granted.ids.at(granted.ids.count-1))+1)
-	return granted, ok, nil
-}
-
-func rewoundError(state string, mark position) error {
-	return fmt.Errorf("%w: it %s, and had reached %d; call AdvanceTo with more than every ID reserved so far",
-		ErrRewound, state, mark)
+	t.raiseMark(stripe, mark{positionOf(granted.ids.at(granted.ids.count-1)) + 1, clockFloor})
+	return granted, nil
 }
 
 func (p position) String() string { return strconv.FormatUint(uint64(p), 10) }

@@ -152,7 +152,7 @@ func (r *rotation) doubt(stripe int, rest time.Duration, cause error) {
 }
 
 func (r *rotation) probe(stripe int) {
-	t := r.sequence.newTrip(r.sequence.pool.life)
+	t := r.sequence.newTrip(r.sequence.pool.life, policy{})
 	_, failure := t.inspect(t.keys[stripe])
 
 	r.mu.Lock()

@@ -1,7 +1,9 @@
 package sequence
 
 import (
+	"cmp"
 	"fmt"
+	"slices"
 	"strconv"
 	"time"
 
@@ -11,27 +13,27 @@ import (
 )
 
 var (
-	inspectScript      = scripts.Load("sequence/inspect")
-	advanceScript      = scripts.Load("sequence/advance")
-	reserveScript      = scripts.Load("sequence/reserve")
-	reserveClockScript = scripts.Load("sequence/reserve_clock")
+	inspectScript = scripts.Load("sequence/inspect")
+	advanceScript = scripts.Load("sequence/advance")
+	reserveScript = scripts.Load("sequence/reserve")
+	rewindScript  = scripts.Load("sequence/rewind")
 )
 
 // status is the first word of a script's reply. Each script's header explains its own.
 type status string
 
 const (
-	ok       status = "ok"
-	absent   status = "absent"
-	foreign  status = "foreign"
-	rewound  status = "rewound"
-	overflow status = "overflow"
-	future   status = "future"
-	early    status = "early"
-	behind   status = "behind"
-	plain    status = "plain"
-	defined  status = "defined"
-	expiring status = "expiring"
+	ok        status = "ok"
+	absent    status = "absent"
+	foreign   status = "foreign"
+	rewound   status = "rewound"
+	overflow  status = "overflow"
+	future    status = "future"
+	early     status = "early"
+	behind    status = "behind"
+	unvouched status = "unvouched"
+	counter   status = "counter"
+	expiring  status = "expiring"
 )
 
 // answer is a script's reply.
@@ -56,6 +58,12 @@ func (a answer) number(i int) int64 {
 
 func (a answer) micros(i int) time.Duration { return time.Duration(a.number(i)) * time.Microsecond }
 
+// plain reports whether an inspected key is a counter in Redisson's layout.
+func (a answer) plain() bool { return a.status == counter && a.text(0) == "" }
+
+// recordsRewind reports whether an inspected counter holds the record of a rewind.
+func (a answer) recordsRewind() bool { return a.text(2) != "" }
+
 func final(err error) *link.Failure { return &link.Failure{Err: err} }
 
 func (t trip) try(call link.Call) (link.Reply, *link.Failure) {
@@ -78,15 +86,25 @@ func (t trip) run(call link.Call) (answer, *link.Failure) {
 	return a, nil
 }
 
+// accepted returns the definitions of the counters that the policy may use: one that counts, and one that follows the clock.
+func (t trip) accepted() []string {
+	if t.policy.floor == clockFloor {
+		return []string{"-", t.definitions[clockFloor]}
+	}
+	return []string{t.definitions[noFloor], t.definitions[clockFloor]}
+}
+
 // write runs a script that changes a counter, and turns the refusals that such scripts share into failures.
 func (t trip) write(script *scripts.Script, keys []string, args ...string) (answer, *link.Failure) {
-	a, failure := t.run(link.Call{Script: script, Keys: keys, Args: append([]string{t.definition}, args...), Replicated: true})
+	a, failure := t.run(link.Call{Script: script, Keys: keys, Args: append(t.accepted(), args...), Replicated: true})
 	switch {
 	case failure != nil:
 	case a.status == foreign:
 		if a, failure = t.inspect(keys[0]); failure == nil {
 			failure = final(t.mismatch(a))
 		}
+	case a.status == rewound:
+		failure = final(rewindError{value: a.position(0), height: a.position(1)})
 	case a.status == overflow:
 		failure = final(ErrOverflow)
 	case a.status == future:
@@ -103,19 +121,14 @@ func (t trip) inspect(key string) (answer, *link.Failure) {
 }
 
 // mismatch explains why a key that was inspected is not this sequence's counter.
-func (s *sequence) mismatch(found answer) error {
-	const redissons = "no Step, Stripes or ClockFloor"
-	ours := s.definition
-	if ours == "" {
-		ours = redissons
-	}
+func (t trip) mismatch(found answer) error {
 	switch {
 	case found.status == expiring:
 		return errExpiring
-	case found.status == defined && found.text(0) != s.definition:
-		return fmt.Errorf("%w: Redis has %.200q, and this call has %.200q", ErrConflict, found.text(0), ours)
-	case found.status == plain && !s.layout.plain():
-		return fmt.Errorf("%w: Redis has a plain counter, with %s, and this call has %.200q", ErrConflict, redissons, ours)
+	case found.status != counter || slices.Contains(t.accepted(), found.text(0)):
+		return errForeign
 	}
-	return errForeign
+	const redissons = "a plain counter, with no Step, Stripes or ClockFloor"
+	return fmt.Errorf("%w: Redis has %.200q, and this call has %.200q",
+		ErrConflict, cmp.Or(found.text(0), redissons), cmp.Or(t.definitions[t.policy.newFloor()], redissons))
 }

@@ -1,18 +1,33 @@
 package sequence
 
 import (
+	"cmp"
 	"slices"
 	"sync"
 	"sync/atomic"
 )
 
+// mark is a position that Redis has confirmed, with the floor that the counter then had. The zero mark says nothing.
+type mark struct {
+	position position
+	floor    floor
+}
+
+// counted returns the position if counting led there, and else 0. Only such a position may be years beyond the clock.
+func (m mark) counted() position {
+	if m.floor != noFloor {
+		return 0
+	}
+	return m.position
+}
+
 // sequence is one client's knowledge of the counters behind a name.
 type sequence struct {
 	identity
-	pool       *Pool
-	definition string
-	keys       []string  // by stripe
-	rotation   *rotation // nil without stripes
+	pool        *Pool
+	definitions map[floor]string
+	keys        []string  // by stripe
+	rotation    *rotation // nil without stripes
 
 	// vouched is set once a plain counter is known to hold the next ID, and not the last.
 	vouched atomic.Bool
@@ -21,21 +36,24 @@ type sequence struct {
 
 	mu       sync.Mutex // guards the supplies' state too
 	supplies map[policy]*supply
-	// marks holds, by stripe, the highest position that Redis has confirmed. A call reads its mark
+	// marks holds, by stripe, the highest one that Redis has confirmed. A call reads its mark
 	// before it is sent, so a counter below the mark has gone back, however calls interleave.
-	marks   []position
+	marks   []mark
 	least   int64 // what AdvanceTo has promised
 	evicted bool
 }
 
 func newSequence(pool *Pool, id identity) *sequence {
 	s := &sequence{
-		identity:   id,
-		pool:       pool,
-		definition: id.layout.definition(pool.config.Prefix, id.name),
-		keys:       id.layout.counterKeys(pool.config.Prefix, id.name),
-		supplies:   map[policy]*supply{},
-		marks:      make([]position, id.layout.stripes),
+		identity: id,
+		pool:     pool,
+		definitions: map[floor]string{
+			noFloor:    id.layout.definition(pool.config.Prefix, id.name, noFloor),
+			clockFloor: id.layout.definition(pool.config.Prefix, id.name, clockFloor),
+		},
+		keys:     id.layout.counterKeys(pool.config.Prefix, id.name),
+		supplies: map[policy]*supply{},
+		marks:    make([]mark, id.layout.stripes),
 	}
 	if len(s.keys) > 1 {
 		s.rotation = newRotation(s)
@@ -43,22 +61,24 @@ func newSequence(pool *Pool, id identity) *sequence {
 	return s
 }
 
-func (s *sequence) mark(stripe int) position {
+func (s *sequence) mark(stripe int) mark {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	return s.marks[stripe]
 }
 
-func (s *sequence) highestMark() position {
+func (s *sequence) highestMark() mark {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	return slices.Max(s.marks)
+	return slices.MaxFunc(s.marks, func(a, b mark) int { return cmp.Compare(a.position, b.position) })
 }
 
-func (s *sequence) raiseMark(stripe int, mark position) {
+func (s *sequence) raiseMark(stripe int, m mark) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	s.marks[stripe] = max(s.marks[stripe], mark)
+	if m.position > s.marks[stripe].position {
+		s.marks[stripe] = m
+	}
 }
 
 // inherit takes over the marks of an evicted sequence that a handle has kept alive.

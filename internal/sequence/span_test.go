@@ -68,7 +68,7 @@ func TestArithmeticAgreesWithBigIntegers(t *testing.T) {
 func TestOrderNumbersOfDifferentOffsetsNeverMeetInAnyZone(t *testing.T) {
 	random := rand.New(rand.NewPCG(4, 2026))
 	for range 20_000 {
-		l := layout{stripes: 1, clock: true, digits: 1 + random.Int64N(6), zone: random.Int64N(129_601) - 64_800}
+		l := layout{stripes: 1, digits: 1 + random.Int64N(6), zone: random.Int64N(129_601) - 64_800}
 		perSecond := microsPerSecond / l.tick()
 		l.step = 1 + random.Int64N(perSecond)
 		offset, now := random.Int64N(l.step), positionOf(1e15+random.Int64N(1e15))

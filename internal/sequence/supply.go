@@ -135,7 +135,7 @@ func (s *supply) fetch() {
 	s.gather()
 	began := time.Now()
 	ctx, request, size := s.plan(began)
-	granted, err := s.sequence.reserve(request)
+	granted, err := s.sequence.reserve(s.policy, request)
 
 	s.sequence.mu.Lock()
 	if pool.closed() {
@@ -195,7 +195,7 @@ func (s *supply) plan(now time.Time) (context.Context, request, int64) {
 		size = s.pace.next(now)
 	}
 	if len(s.waiters) == 0 {
-		return context.Background(), request{policy: s.policy, wanted: size, needed: 1}, size
+		return context.Background(), request{wanted: size, needed: 1}, size
 	}
 	var demand int64
 	for _, w := range s.waiters {
@@ -203,7 +203,7 @@ func (s *supply) plan(now time.Time) (context.Context, request, int64) {
 		demand += w.missing
 	}
 	first := s.waiters[0]
-	return first.ctx, request{policy: s.policy, wanted: min(max(size, demand), maxIDs), needed: first.missing}, size
+	return first.ctx, request{wanted: min(max(size, demand), maxIDs), needed: first.missing}, size
 }
 
 // deliver shares out new IDs, and returns the waiters that now have all they asked for.

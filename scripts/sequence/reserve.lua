@@ -1,48 +1,73 @@
--- Reserves a range of integers from a counter, which holds the least one not yet reserved.
--- Numbers stay text throughout, because Lua rounds above 2^53.
--- KEYS[1]  the counter
--- ARGV[1]  the definition that its hash must hold; "" for Redisson's plain string
--- ARGV[2]  the caller's high-water mark: the counter was once this high
--- ARGV[3]  the least start of the range
--- ARGV[4]  the greatest start that leaves the caller enough IDs below 2^63
--- ARGV[5]  the width of the range
--- ARGV[6]  the greatest start for which start + width is an int64. From a later one, the range ends at 2^63
--- Reply    {"ok", start}
---          {"absent"}, {"foreign"}, {"rewound", counter} or {"overflow"}, with nothing changed
--- Safe to run twice: the first range becomes a gap.
-local key, definition, mark, least, ceiling, width, lastWhole =
-  KEYS[1], ARGV[1], ARGV[2], ARGV[3], ARGV[4], ARGV[5], ARGV[6]
-local plain = definition == ''
+-- Reserves IDs from a counter, which holds the least integer not yet reserved. Its definition says whether it counts
+-- or follows the clock.
+-- KEYS[1]   the counter
+-- ARGV[1]   its definition if it counts, or "-" if the caller refuses one that counts
+-- ARGV[2]   its definition if it follows the clock
+-- ARGV[3]   the caller's high-water mark: the counter was once this high
+-- ARGV[4]   the least ID that the user asks for
+-- If it counts, the caller gets a range of integers:
+-- ARGV[5]   the caller's highest mark on any stripe, which a new record of a rewind takes as its height
+-- ARGV[6]   "true" if the caller knows that a plain string holds the next ID, and not the last
+-- ARGV[7]   the greatest start that leaves the caller enough IDs below 2^63
+-- ARGV[8]   the width of the range
+-- ARGV[9]   the greatest start for which start + width is an int64. From a later one, the range ends at 2^63
+-- If it follows the clock, the caller gets microseconds of the last 10 ms. A counter that is restored any later than that
+-- cannot lead back to them:
+-- ARGV[10]  the residue of the IDs, modulo ARGV[11]
+-- ARGV[11]  the distance between IDs
+-- ARGV[12]  how many are wanted
+-- Reply     {"ok", "none", start}
+--           {"ok", "clock", first, count}   count is at least 1, and may be less than wanted
+--           {"rewound", value, height}      the rewind is recorded, by this call or an earlier one
+--           {"early", microseconds}         the next ID is due after so long
+--           {"behind", value, clock}        the counter lies beyond the clock
+--           {"future"}                      ARGV[4] lies beyond the clock
+--           {"absent"}, {"foreign"}, {"unvouched"} or {"overflow"}, with nothing changed
+-- Safe to run twice: the first IDs become a gap.
+--include sequence
+local key, counted, clocked, mark, least = KEYS[1], ARGV[1], ARGV[2], ARGV[3], ARGV[4]
+local state, definition, value, height = readCounter(key)
+if state == 'absent' then return {'absent'} end
+if state ~= 'counter' or definition ~= counted and definition ~= clocked then return {'foreign'} end
 
-local kind = redis.call('type', key).ok
-if kind == 'none' then return {'absent'} end
-if redis.call('pttl', key) >= 0 or kind ~= (plain and 'string' or 'hash') then return {'foreign'} end
+if definition == counted then
+  local highest, vouched, ceiling, width, lastWhole = ARGV[5], ARGV[6], ARGV[7], ARGV[8], ARGV[9]
+  if definition == '' and vouched ~= 'true' and not height then return {'unvouched'} end
+  if mark ~= '0' and below(height or value, mark) then
+    height = highest
+    recordRewind(key, definition, value, height)
+  end
+  if height then return {'rewound', value, height} end
 
-local value
-if plain then
-  value = redis.call('get', key)
-else
-  local fields = redis.call('hmget', key, 'definition', 'next')
-  value = fields[1] == definition and fields[2]
+  local start = below(value, least) and least or value
+  if below(ceiling, start) then return {'overflow'} end
+  if below(lastWhole, start) then
+    writeCounter(key, definition, '9223372036854775808')
+  else
+    if start ~= value then writeCounter(key, definition, start) end
+    if definition == '' then redis.call('incrby', key, width) else redis.call('hincrby', key, 'next', width) end
+  end
+  return {'ok', 'none', start}
 end
-if not value or not (value == '0' or string.find(value, '^%-?[1-9]%d*$')) then return {'foreign'} end
 
--- Only a may be negative.
-local function below(a, b)
-  return string.sub(a, 1, 1) == '-' or #a < #b or (#a == #b and a < b)
-end
-local function store(number)
-  if plain then redis.call('set', key, number) else redis.call('hset', key, 'next', number) end
-end
+--include clock
+local _, micros = clock()
+local residue, stride, wanted = tonumber(ARGV[10]), tonumber(ARGV[11]), tonumber(ARGV[12])
+local window = 10000
+local function text(number) return string.format('%d', number) end
 
-if mark ~= '0' and below(value, mark) then return {'rewound', value} end
-local start = below(value, least) and least or value
-if below(ceiling, start) then return {'overflow'} end
-
-if below(lastWhole, start) then
-  store('9223372036854775808')
-else
-  if start ~= value then store(start) end
-  if plain then redis.call('incrby', key, width) else redis.call('hincrby', key, 'next', width) end
+if below(value, mark) then -- Redis lost data: let new clients profit from what this one knows
+  value = mark
+  writeCounter(key, definition, value)
 end
-return {'ok', start}
+if tonumber(least) > math.max(micros, tonumber(value)) then return {'future'} end
+if tonumber(value) > micros then return {'behind', value, text(micros)} end
+
+-- From here on, all numbers are below 2^53.
+local start = math.max(tonumber(value), tonumber(least), micros - window)
+local first = start + (residue + stride - start % stride) % stride
+if first >= micros then return {'early', text(first + 1 - micros)} end
+
+local count = math.min(wanted, math.floor((micros - 1 - first) / stride) + 1)
+writeCounter(key, definition, text(first + (count - 1) * stride + 1))
+return {'ok', 'clock', text(first), text(count)}

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"regexp"
+	"slices"
 	"strconv"
 
 	"github.com/leash/leash/internal/errs"
@@ -13,7 +14,7 @@ import (
 	"github.com/leash/leash/scripts"
 )
 
-var peekScript = scripts.Load("admin/peek")
+var peekScript = scripts.Load("sequence/inspect")
 
 // striped matches the definition of a sequence with stripes, which docs/format-ids.md specifies along with their keys.
 var striped = regexp.MustCompile(`(?s)^ids step=\d+ stripes=(\d{1,4}) floor=\w+ stem=(.*)$`)
@@ -23,6 +24,8 @@ type Counter struct {
 	Key        string `json:"key"`
 	Definition string `json:"definition"` // empty for a plain counter
 	Next       string `json:"next"`       // the least number that no client has reserved; empty if the key is absent
+	// RewoundFrom is the height that AdvanceTo must reach, if a client has recorded that the sequence went back.
+	RewoundFrom string `json:"rewound_from,omitempty"`
 }
 
 // Peek reads a sequence's counters. The first one says which others there are.
@@ -49,9 +52,11 @@ func (s *Survey) counter(ctx context.Context, key string) (Counter, error) {
 	if err != nil {
 		return Counter{}, err
 	}
-	found, _ := reply.AsStrSlice()
-	if len(found) != 2 {
-		return Counter{}, errors.New("the key holds something other than a sequence")
+	switch found, _ := reply.AsStrSlice(); {
+	case len(found) == 4:
+		return Counter{Key: key, Definition: found[1], Next: found[2], RewoundFrom: found[3]}, nil
+	case slices.Contains(found, "absent"):
+		return Counter{Key: key}, nil
 	}
-	return Counter{Key: key, Definition: found[0], Next: found[1]}, nil
+	return Counter{}, errors.New("the key holds something other than a sequence")
 }

@@ -89,7 +89,7 @@ func useTheRest(f *fixture, c *leash.Client) {
 	f.isLost(hold)
 
 	f.ok(errorOf(c.GetAtomicLong("long").IncrementAndGet(f.ctx)))
-	f.ok(errorOf(c.GetIDGenerator("plain").Next(f.ctx)))
+	f.ok(errorOf(c.GetIDGenerator("plain", idgen.Start(1)).Next(f.ctx)))
 	f.ok(errorOf(c.GetIDGenerator("striped", idgen.Stripes(4), idgen.Block(1)).NextN(f.ctx, 8)))
 	f.ok(errorOf(c.GetIDGenerator("clocked", idgen.ClockFloor()).Next(f.ctx)))
 	f.ok(errorOf(c.GetOrderNumbers("orders").Next(f.ctx)))

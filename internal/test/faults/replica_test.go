@@ -83,8 +83,8 @@ func TestReplicaAckIDBlocks(t *testing.T) {
 	withReplica(t, func(f *fixture, _, replica *redistest.Server) {
 		sure, hasty := f.client(leash.WithReplicaAck(1, patience)), f.client(leash.WithReplicaAck(1, briefly/5))
 		for name, opts := range map[string][]idgen.Option{
-			inSlot("plain", 0):   {idgen.Block(1)},
-			inSlot("stepped", 0): {idgen.Block(1), idgen.Step(10)},
+			inSlot("plain", 0):   {idgen.Block(1), idgen.Start(1)},
+			inSlot("stepped", 0): {idgen.Block(1), idgen.Start(1), idgen.Step(10)},
 			inSlot("clocked", 0): {idgen.Block(1), idgen.ClockFloor()},
 		} {
 			first, err := sure.GetIDGenerator(name, opts...).Next(f.ctx)

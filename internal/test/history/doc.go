@@ -27,5 +27,5 @@
 //   - A rush keeps selling, and turns nobody away with ErrUnavailable.
 //
 // A Sentinel failover excuses the latches, results and permits in use at the time, and for the rest of the round watchers,
-// ErrLost, ErrRewound and ErrConflict. A loss of data also excuses exclusion for one lease, and IDs without ClockFloor from then on.
+// ErrLost, ErrRewound and ErrConflict. A loss of data also excuses exclusion for one lease, and counted IDs from then on.
 package history

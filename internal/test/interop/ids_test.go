@@ -44,7 +44,7 @@ func sharedAtomicLong(s *scene) {
 
 func sharedIDGenerator(s *scene) {
 	s.sub("go-first", func(s *scene) {
-		ids := s.client().GetIDGenerator(s.name, idgen.Block(1))
+		ids := s.client().GetIDGenerator(s.name, idgen.Start(1), idgen.Block(1))
 		expect(s, int64(1))(ids.Next(s.ctx))
 		s.java().want("2 4", "drawIds", s.name, 3)
 		expect(s, int64(5002))(ids.Next(s.ctx)) // Java has taken its default block

@@ -159,8 +159,10 @@ func (f *fixture) sequencesWork(a, b *leash.Client, name string) {
 			}
 		}
 	}
-	f.ok(errorOf(a.GetIDGenerator("new" + name).Next(f.ctx)))
-	f.ok(errorOf(b.GetIDGenerator("new" + name).Next(f.ctx)))
+	for _, c := range []*leash.Client{a, b} {
+		f.ok(errorOf(c.GetIDGenerator("new" + name).Next(f.ctx)))
+		f.ok(errorOf(c.GetIDGenerator("counted"+name, idgen.Start(1)).Next(f.ctx)))
+	}
 	f.ok(errorOf(a.GetOrderNumbers("orders" + name).Next(f.ctx)))
 }
 

@@ -4,6 +4,7 @@ import (
 	"testing"
 
 	"github.com/leash/leash"
+	"github.com/leash/leash/idgen"
 	"github.com/leash/leash/internal/test/redistest"
 )
 
@@ -40,13 +41,16 @@ func TestKvrocksWakesWaitersWithDefaults(t *testing.T) {
 func TestKvrocksRepeatsNoID(t *testing.T) {
 	f, _ := onKvrocks(t, "")
 	f.ok(f.lock(f.client().GetLock("orders")).Unlock()) // the name is free again, whatever PTTL says
+	f.ok(f.lock(f.client().GetLock("tickets")).Unlock())
 	seen := map[int64]bool{}
 	for _, c := range []*leash.Client{f.client(), f.client()} {
 		ids, err := c.GetIDGenerator("orders").NextN(f.ctx, 1000)
 		f.ok(err)
-		for _, id := range ids {
+		counted, err := c.GetIDGenerator("tickets", idgen.Start(1)).NextN(f.ctx, 1000)
+		f.ok(err)
+		for _, id := range append(ids, counted...) {
 			seen[id] = true
 		}
 	}
-	equal(f, len(seen), 2000)
+	equal(f, len(seen), 4000)
 }
