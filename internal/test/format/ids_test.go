@@ -1,0 +1,110 @@
+package format
+
+import (
+	"errors"
+	"fmt"
+	"slices"
+	"testing"
+
+	"github.com/leash/leash/idgen"
+)
+
+const (
+	striped = "ids step=1 stripes=3 floor=none stem=app:striped"
+	clocks  = "ids step=1 stripes=2 floor=clock stem=app:clocks"
+)
+
+// The data is what the release before the clock became the default wrote. Only the times were moved into the past.
+func TestStoredSequencesGoOnWithNoOption(t *testing.T) {
+	onEachServer(t, func(s *scene) {
+		s.redis.Do("MSET", "app:plain", "4", "app:plain:leash:allocation:02cn", "1", "{app:plain}:allocation", "5000")
+		s.redis.Do("MSET", "app:spring", "43", "app:spring:leash:allocation:0h0k", "1", "{app:spring}:allocation", "5000")
+		s.redis.Do("MSET", "app:java", "5001", "{app:java}:allocation", "5000") // as RIdGenerator leaves them
+		hashes := map[string][2]string{
+			"app:stepped":                     {"ids step=10 stripes=1 floor=none", "31"},
+			"app:striped":                     {striped, "100"},
+			"app:striped:leash:stripe:1:0b3t": {striped, "100"},
+			"app:striped:leash:stripe:2:0kg7": {striped, "103"},
+			"app:clock":                       {"ids step=1 stripes=1 floor=clock", "1698525112131331"},
+			"app:clocks":                      {clocks, "1698525112156433"},
+			"app:clocks:leash:stripe:1:043f":  {clocks, "1698525112156599"},
+			"app:orders":                      {"orders step=1 digits=5 utcoffset=0", "1698525112182011"},
+		}
+		for key, fields := range hashes {
+			s.redis.Do("HSET", key, "definition", fields[0], "next", fields[1])
+		}
+		stored, before := s.redis.Keys(), s.micros()
+
+		s.wantIDs("[4 5 6]", "plain")
+		s.wantIDs("[43 44 45]", "spring")
+		s.wantIDs("[5001 5002 5003]", "java")
+		s.wantIDs("[33 43 53]", "stepped", idgen.Step(10), idgen.Offset(3))
+		s.wantIDs("[100 102 104]", "striped", idgen.Stripes(3))
+		for _, id := range append(s.drawIDs("clock"), s.drawIDs("clocks", idgen.Stripes(2))...) {
+			s.wantBetween("an ID of the clock's", id, before-10_000, s.micros())
+		}
+		_, err := s.client.GetOrderNumbers("orders").Next(s.ctx)
+		s.check(err)
+
+		// That release must be able to go on too.
+		s.wantKeys(stored...)
+		s.wantText("app:plain", "7")
+		for key, fields := range hashes {
+			if got := s.redis.Hash(key); len(got) != 2 || got["definition"] != fields[0] || s.number(got["next"]) <= s.number(fields[1]) {
+				s.Fatalf("%s went from %q to %q", key, fields, got)
+			}
+		}
+
+		// A stripe whose master was down when the name was made counts as the first one does.
+		s.redis.Do("DEL", "app:striped:leash:stripe:1:0b3t")
+		s.redis.Do("HSET", "app:striped", "next", "200")
+		s.client = s.newClient()
+		if ids := s.drawIDs("striped", idgen.Stripes(3)); ids[2] > 210 {
+			s.Fatalf("the stripes gave %d", ids)
+		}
+	})
+}
+
+func TestARewindIsRecordedInPlaceOfTheNumber(t *testing.T) {
+	onEachServer(t, func(s *scene) {
+		rewind := func(opts []idgen.Option, lose ...string) *idgen.Generator {
+			ids := s.newClient().GetIDGenerator("stock", append(opts, idgen.Start(1), idgen.Block(1))...)
+			_, err := ids.NextN(s.ctx, 10)
+			s.check(err)
+			s.redis.Do(lose...)
+			if _, err = ids.Next(s.ctx); !errors.Is(err, idgen.ErrRewound) {
+				s.Fatalf("got %v, want ErrRewound", err)
+			}
+			return ids
+		}
+		ids := rewind(nil, "SET", key, "4")
+		s.wantText(key, "rewound from 11 to 4")
+		s.check(ids.AdvanceTo(s.ctx, 50))
+		s.wantText(key, "50")
+
+		s.redis.Do("DEL", key)
+		ids = rewind([]idgen.Option{idgen.Step(2)}, "DEL", key)
+		s.wantHash(map[string]string{"definition": "ids step=2 stripes=1 floor=none", "next": "rewound from 21 to 0"})
+		s.check(ids.AdvanceTo(s.ctx, 50))
+		s.wantHash(map[string]string{"definition": "ids step=2 stripes=1 floor=none", "next": "50", "advanced": "50"})
+	})
+}
+
+// drawIDs returns three IDs, each from a reservation of its own, sorted.
+func (s *scene) drawIDs(name string, opts ...idgen.Option) (ids []int64) {
+	s.Helper()
+	for range 3 {
+		id, err := s.client.GetIDGenerator(name, append(opts, idgen.Block(1))...).Next(s.ctx)
+		s.check(err)
+		ids = append(ids, id)
+	}
+	slices.Sort(ids)
+	return ids
+}
+
+func (s *scene) wantIDs(want, name string, opts ...idgen.Option) {
+	s.Helper()
+	if got := fmt.Sprint(s.drawIDs(name, opts...)); got != want {
+		s.Fatalf("%s gave %s, want %s", name, got, want)
+	}
+}
