@@ -12,6 +12,7 @@ import (
 	"github.com/leash/leash/idgen"
 	"github.com/leash/leash/internal/keys"
 	"github.com/leash/leash/internal/test/redistest"
+	"github.com/leash/leash/scripts"
 )
 
 // forgetAll has one client after another draw, with a loss of data before each. No client is left to remember anything.
@@ -307,4 +308,43 @@ func TestTheRecordKeepsTheGreatestHeight(t *testing.T) {
 		wantErr(t, low.AdvanceTo(t.Context(), 3), nil)
 		wantEqual(t, next(t, connect()), 3)
 	})
+}
+
+// No other client may draw between the request that finds a rewind and the one that copies it to the other stripes.
+func TestTheReservationThatFindsARewindRecordsIt(t *testing.T) {
+	client, proxy, server := behindProxy(t)
+	server.Do("SET", "n", "1")
+	held, release := proxy.HoldRequest("Records in one counter")
+	refused := queue(t.Context(), client.GetIDGenerator("n"))
+	<-held
+	wantErr(t, errOf(open(t, server.URL()).GetIDGenerator("n").Next(t.Context())), idgen.ErrRewound)
+	release()
+	wantErr(t, (<-refused).err, idgen.ErrRewound)
+}
+
+func TestReplacingALostCounterDoesNotHideThatAnotherClientStartedItAgain(t *testing.T) {
+	client, proxy, server := behindProxy(t)
+	server.Do("FLUSHALL")
+	held, release := proxy.HoldRequest(scripts.Load("sequence/advance").SHA)
+	refused := queue(t.Context(), client.GetIDGenerator("n"))
+	<-held
+	wantErr(t, open(t, server.URL()).GetIDGenerator("n", counts).AdvanceTo(t.Context(), 1), nil)
+	release()
+	wantErr(t, (<-refused).err, idgen.ErrRewound)
+}
+
+func TestAStripeIsNotMadeFromAFirstOneThatWentBack(t *testing.T) {
+	server := redistest.Start(t)
+	connect := func() *idgen.Generator {
+		return open(t, server.URL()).GetIDGenerator("s", counts, idgen.Stripes(3), idgen.Block(1))
+	}
+	ids := connect()
+	next(t, ids)
+	redistest.Eventually(t, "a client that has seen only the first stripe", func() bool {
+		ids = connect()
+		return next(t, ids)%3 == 0
+	})
+	server.Do("HSET", "s", "next", "1")
+	server.Do("DEL", stripeKeys()[1])
+	wantErr(t, errOf(ids.Next(t.Context())), idgen.ErrRewound)
 }
