@@ -18,10 +18,10 @@ type sequence struct {
 
 // Small blocks keep the clients coming back to Redis.
 var sequences = []sequence{
-	{kind: "default", clocked: true},
 	{kind: "plain", options: []idgen.Option{idgen.Start(1)}},
 	{kind: "Block(1)", options: []idgen.Option{idgen.Start(1), idgen.Block(1)}, rises: true},
 	{kind: "striped", options: []idgen.Option{idgen.Start(1), idgen.Stripes(3), idgen.Step(10), idgen.Offset(3), idgen.Block(4)}},
+	{kind: "default", clocked: true},
 	{kind: "ClockFloor", options: []idgen.Option{idgen.ClockFloor(), idgen.Block(4)}, clocked: true},
 }
 
