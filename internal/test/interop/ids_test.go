@@ -12,6 +12,7 @@ import (
 
 	"github.com/leash/leash"
 	"github.com/leash/leash/idgen"
+	"github.com/leash/leash/internal/test/redistest"
 )
 
 func sharedAtomicLong(s *scene) {
@@ -64,6 +65,22 @@ func sharedIDGenerator(s *scene) {
 		expect(s, int64(111))(ids.Next(s.ctx))
 		s.check(ids.AdvanceTo(s.ctx, 1000))
 		java.want("1000 1000", "drawIds", s.name, 1)
+	})
+	s.sub("rewound", func(s *scene) {
+		ids, java := s.client().GetIDGenerator(s.name, idgen.Start(1), idgen.Block(1)), s.java()
+		expect(s, int64(1))(ids.Next(s.ctx))
+		s.check(s.client().GetAtomicLong(s.name).Set(s.ctx, 1))
+		if _, err := ids.Next(s.ctx); !errors.Is(err, idgen.ErrRewound) {
+			s.Fatalf("a counter that was set back gave %v, want ErrRewound", err)
+		}
+		// Redisson reports no error: it repeats its script until that succeeds.
+		before := s.redis.Calls("incrby")
+		drawing := java.start("drawIds", s.name, 1)
+		redistest.Eventually(s.T, "Java's retries", func() bool { return drawing.finished() || s.redis.Calls("incrby") > before+10 })
+		s.check(ids.AdvanceTo(s.ctx, 1000))
+		if got := drawing.wait(); got != "1000 1000" {
+			s.Fatalf("Java drew %s from a counter that went back", got)
+		}
 	})
 	s.sub("other-layout", func(s *scene) {
 		s.java().want("1 1", "drawIds", s.name, 1)
