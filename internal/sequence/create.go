@@ -53,7 +53,8 @@ func (t trip) create(stripe int, seen, highest mark) *link.Failure {
 		return failure
 	}
 	if stripe != 0 {
-		if _, failure = t.establish(stripe, first, seen, highest); failure != nil {
+		_, failure = t.establish(stripe, first, seen, highest)
+		if failure != nil {
 			return failure
 		}
 	}
@@ -101,7 +102,8 @@ func (t trip) establish(stripe int, fresh, seen, highest mark) (mark, *link.Fail
 	case seen.floor == clockFloor:
 		from = seen
 	}
-	if failure := t.markPlain(from.floor); failure != nil {
+	failure := t.markPlain(from.floor)
+	if failure != nil {
 		return mark{}, failure
 	}
 	found, failure := t.advance(stripe, createOnly, from, asked)
