@@ -88,7 +88,7 @@ func (f facts) eviction() Finding {
 	const (
 		check    = "eviction"
 		locks    = "When memory is full, Redis can evict a held lock, which lets a second holder in."
-		counters = " It can evict a counter too, and IDs then repeat."
+		counters = " It can evict a counter too, and counted IDs then repeat."
 		remedy   = " Set maxmemory-policy to noeviction."
 	)
 	switch policy := f.values["maxmemory_policy"]; {
@@ -108,7 +108,7 @@ func (f facts) eviction() Finding {
 func (f facts) persistence() Finding {
 	const (
 		check  = "persistence"
-		effect = ": a second holder can get in, and IDs can repeat. Fenced and ClockFloor guard against that."
+		effect = ": a second holder can get in, and counted IDs can repeat. Fenced guards against the first."
 		remedy = " So does appendonly yes with appendfsync always."
 	)
 	warn := func(found, loss string) Finding {
@@ -134,7 +134,7 @@ func (f facts) persistence() Finding {
 func (f facts) replicas() Finding {
 	const (
 		check    = "replicas"
-		failover = "A failover can lose the latest grants and ID blocks. WithReplicaAck narrows that; Fenced and ClockFloor guard against it."
+		failover = "A failover can lose the latest grants and blocks of counted IDs. WithReplicaAck narrows that, and Fenced guards against a second holder."
 	)
 	switch role, count := f.values["role"], f.values["connected_slaves"]; {
 	case role == "slave" || role == "replica":
