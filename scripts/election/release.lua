@@ -10,7 +10,7 @@ local election, owner, id = KEYS[1], ARGV[1], ARGV[6]
 --include leave
 --include wake
 local led, reply = typed('hexists', election, owner) == 1, HELD
-local term = led and string.match(redis.call('hget', election, 'term') or '', '^' .. string.rep('%d', 16) .. '$') -- as the clock gives it
+local term = led and string.match(redis.call('hget', election, 'term') or '', '^' .. string.rep('%d', 15) .. '%d*$') -- microseconds, as the clock gives it
 if not led then
   reply = notHeld(election, 'hash')
   leave(KEYS[2], owner)
