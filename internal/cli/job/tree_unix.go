@@ -49,9 +49,10 @@ type tree struct {
 	group   int       // the command's process group
 }
 
+// identify leaves start 0 if the process cannot be read. It keeps the pid, because every process descends from pid 0.
 func identify(pid int) identity {
 	p, _ := readProcess(pid)
-	return p.identity
+	return identity{pid, p.start}
 }
 
 // list returns the tree's processes, parents before their children.
@@ -77,7 +78,7 @@ func (t tree) list() []process {
 		}
 		delete(children, parent.pid)
 	}
-	if identify(t.root.pid) == t.root {
+	if t.root.start == 0 || identify(t.root.pid) == t.root {
 		add(process{identity: t.root})
 	}
 	for i := 0; i < len(found); i++ {
