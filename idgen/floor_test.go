@@ -137,6 +137,25 @@ func TestTheClockDoesNotReplaceACounterThatWasAboveIt(t *testing.T) {
 	})
 }
 
+// The client may die before its record arrives. A clock-bound counter left at its mark would make all others wait for years.
+func TestACountedMarkBeyondTheClockDoesNotStallTheOtherClients(t *testing.T) {
+	server := redistest.Start(t)
+	proxy := redistest.NewProxy(t, server.Addr)
+	survivor := open(t, proxy.URL()).GetIDGenerator("n", idgen.Start(1<<60), idgen.Block(1))
+	other := open(t, server.URL()).GetIDGenerator("n", idgen.Block(1))
+	next(t, survivor)
+	server.Do("FLUSHALL")
+	wantClock(t, other)
+
+	held, release := proxy.HoldRequest("Records in one counter")
+	refused := queue(t.Context(), survivor)
+	<-held
+	wantClock(t, other)
+	release()
+	wantErr(t, (<-refused).err, idgen.ErrRewound)
+	wantErr(t, errOf(other.Next(t.Context())), idgen.ErrRewound)
+}
+
 func TestAStepTooLongForTheClockNeedsStart(t *testing.T) {
 	onEachServer(t, func(t *testing.T, url string, admin *redistest.Node) {
 		opts := options{idgen.Step(2_000_000), idgen.Block(1)}

@@ -91,7 +91,7 @@ func (t trip) reserveOnce(stripe int, r request) (grant, *link.Failure) {
 	sent := time.Now()
 	a, failure := t.write(reserveScript, t.keys[stripe:stripe+1], seen.position.String(), decimal(t.policy.start),
 		highest.position.String(), strconv.FormatBool(t.vouched.Load()), ceiling.String(), decimal(width), decimal(math.MaxInt64-width),
-		decimal(points.residue), decimal(points.stride), decimal(r.wanted))
+		decimal(points.residue), decimal(points.stride), decimal(r.wanted), strconv.FormatBool(seen.floor == noFloor))
 	switch {
 	case failure != nil:
 		return grant{}, failure

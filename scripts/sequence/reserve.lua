@@ -16,11 +16,12 @@
 -- ARGV[10]  the residue of the IDs, modulo ARGV[11]
 -- ARGV[11]  the distance between IDs
 -- ARGV[12]  how many are wanted
+-- ARGV[13]  "true" if the counter still counted at the caller's mark, which may then lie years beyond the clock
 -- Reply     {"ok", "none", start}
 --           {"ok", "clock", first, count}   count is at least 1, and may be less than wanted
 --           {"rewound", value, height}      the rewind is recorded, by this call or an earlier one
 --           {"early", microseconds}         the next ID is due after so long
---           {"behind", value, clock}        the counter lies beyond the clock
+--           {"behind", value, clock}        the counter, or the caller's mark, lies beyond the clock
 --           {"future"}                      ARGV[4] lies beyond the clock
 --           {"absent"}, {"foreign"}, {"unvouched"} or {"overflow"}, with nothing changed
 -- Safe to run twice: the first IDs become a gap.
@@ -56,9 +57,10 @@ local residue, stride, wanted = tonumber(ARGV[10]), tonumber(ARGV[11]), tonumber
 local window = 10000
 local function text(number) return string.format('%d', number) end
 
-if below(value, mark) then -- Redis lost data: let new clients profit from what this one knows
+if below(value, mark) then -- Redis lost data
   value = mark
-  writeCounter(key, definition, value)
+  -- Tell the other clients, unless the mark was counted. They could wait for years for that one, so the caller records a rewind.
+  if ARGV[13] ~= 'true' then writeCounter(key, definition, value) end
 end
 if tonumber(least) > math.max(micros, tonumber(value)) then return {'future'} end
 if tonumber(value) > micros then return {'behind', value, text(micros)} end
