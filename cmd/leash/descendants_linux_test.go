@@ -169,6 +169,32 @@ func TestCtrlCReachesBeyondTheGroup(t *testing.T) {
 	s.mustBeFree("job")
 }
 
+// A shell's background job ignores Ctrl-C. Once leash waits for every descendant, that job must be told to end too.
+func TestCtrlCDoesNotWaitForABackgroundJobThatIgnoresIt(t *testing.T) {
+	t.Parallel()
+	s := realSite(t)
+	term := s.shell().enter(`W='echo "$0 is $$."; exec sleep 100' "$LEASH" run job -- sh -c 'sh -c "$W" inside & timeout 1h sh -c "$W" outside & wait'`)
+	inside := pidIn(t, &term.screen, "inside")
+	pidIn(t, &term.screen, "outside")
+	term.press(ctrlC)
+	awaitState(t, inside, "")
+	term.expect(prompt)
+	s.mustBeFree("job")
+}
+
+func TestCtrlCIsTheOnlySignalForAProcessThatHandlesIt(t *testing.T) {
+	t.Parallel()
+	require(t, "env --default-signal=INT true")
+	s := realSite(t)
+	term := s.shell().enter(`mkfifo go; W='` + patientWorker + `' "$LEASH" run job -- sh -c 'exec 3<>go; timeout 1h sh -c "$W" outside &
+		sh -c "env --default-signal=INT sh -c \"\$W\" inside &"; wait'`)
+	pidIn(t, &term.screen, "inside")
+	pidIn(t, &term.screen, "outside")
+	term.press(ctrlC).expect("outside got TERM")
+	s.launch(s.program("sh", "-c", "printf '\\n\\n' >/proc/"+strconv.Itoa(pidIn(t, &term.screen, "inside"))+"/fd/3")).exits(0)
+	term.expect("inside ended", prompt).neverShowed("inside got TERM")
+}
+
 func TestCtrlZSuspendsEveryDescendant(t *testing.T) {
 	t.Parallel()
 	s := realSite(t)

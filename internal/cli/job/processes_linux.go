@@ -66,13 +66,14 @@ func readProcess(pid int) (p process, found bool) {
 	line := string(buffer[:max(n, 0)])
 	nameEnd := strings.LastIndexByte(line, ')')
 	fields := strings.Fields(line[nameEnd+1:])
-	if len(fields) < 20 {
+	if len(fields) < 31 {
 		return process{}, false
 	}
 	p.pid, p.name = pid, line[strings.IndexByte(line, '(')+1:nameEnd]
 	p.parent, _ = strconv.Atoi(fields[1])
 	p.group, _ = strconv.Atoi(fields[2])
 	p.start, _ = strconv.ParseUint(fields[19], 10, 64)
+	p.ignored, _ = strconv.ParseUint(fields[30], 10, 64)
 	switch state, threads := fields[0], fields[17]; {
 	case state == "T":
 		p.state = paused

@@ -99,7 +99,10 @@ func (g *group) followEnd(r report) {
 		g.askedToEnd = true
 	case (cause == unix.SIGINT || cause == unix.SIGQUIT) && !g.askedToEnd:
 		// The terminal has signalled the group alone. The rest get SIGTERM, as a shell's background jobs ignore these two.
-		g.askedToEnd = g.askToEnd(unix.SIGTERM, func(p process) bool { return p.group != g.pid })
+		g.askedToEnd = g.askToEnd(unix.SIGTERM, func(p process) bool { return !g.inGroup(p) })
+		if g.askedToEnd { // leash now waits for the background jobs inside the group too, and nothing else would end them.
+			g.askToEnd(unix.SIGTERM, func(p process) bool { return g.inGroup(p) && p.ignores(cause) })
+		}
 	}
 }
 

@@ -36,11 +36,14 @@ type process struct {
 	parent, group int
 	name          string
 	state         processState
+	ignored       uint64 // bit n-1 is set if it ignores signal n
 
 	// tree.list sets the rest.
 	nested bool // it is the guard of a nested run, or descends from one
 	target int  // what to pass to kill(2): minus its group, or its pid if the group has members outside the tree
 }
+
+func (p process) ignores(s syscall.Signal) bool { return p.ignored&(1<<(s-1)) != 0 }
 
 // tree is the command and its descendants. They all descend from root, because root adopts their orphans.
 type tree struct {
