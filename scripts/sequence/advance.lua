@@ -53,6 +53,6 @@ if adopting and definition ~= '' then
 else
   writeCounter(key, definition, value)
 end
--- rewind.lua reads this field.
+-- This field keeps a late rewind.lua from undoing AdvanceTo.
 if mode ~= 'create' and definition == counted and definition ~= '' then redis.call('hset', key, 'advanced', value) end
 return {'ok', definition == clocked and 'clock' or 'none', value}

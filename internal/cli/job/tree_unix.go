@@ -123,7 +123,7 @@ func (t tree) signal(s syscall.Signal, chosen func(process) bool) []process {
 		// Listing takes time, in which the target's number may have passed to another process.
 		number := max(p.target, -p.target)
 		if now, found := readProcess(number); !found || now.start == starts[number] {
-			_ = unix.Kill(p.target, s) // It succeeds if it reaches one member, so refusers asks each.
+			_ = unix.Kill(p.target, s) // Reaching one member of a group counts as success, so refusers checks each process.
 		}
 	}
 	return slices.DeleteFunc(list, func(p process) bool { return p.state == zombie })
