@@ -9,9 +9,9 @@ import (
 	"github.com/google/uuid"
 	"github.com/redis/rueidis"
 
+	"github.com/leash/leash/internal/backend"
 	"github.com/leash/leash/internal/engine"
 	"github.com/leash/leash/internal/errs"
-	"github.com/leash/leash/internal/keys"
 	"github.com/leash/leash/internal/link"
 	"github.com/leash/leash/internal/sequence"
 	"github.com/leash/leash/internal/store"
@@ -81,7 +81,7 @@ func New(conn rueidis.ClientOption, opts ...Option) (*Client, error) {
 		link:  l,
 		store: redis,
 		locks: engine.New(engine.Config{
-			Store: redis, Prefix: s.prefix, OwnerStem: keys.OwnerPrefix(id, s.label),
+			Store: redis, Prefix: s.prefix, OwnerStem: backend.OwnerPrefix(id, s.label),
 			Lease: s.lease, Heartbeat: s.heartbeat, Outage: s.outage, LocalReentry: s.localReentry, Log: s.log, Observer: s.observer,
 		}),
 		sequences: sequence.NewPool(sequence.Config{Link: l, Prefix: s.prefix, Log: s.log, Observer: s.observer}),

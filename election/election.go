@@ -15,7 +15,6 @@ import (
 	"github.com/leash/leash/internal/errs"
 	"github.com/leash/leash/internal/handle"
 	"github.com/leash/leash/internal/keys"
-	"github.com/leash/leash/internal/link"
 	"github.com/leash/leash/internal/store"
 	"github.com/leash/leash/scripts"
 )
@@ -72,8 +71,8 @@ func (e *Election) target() *engine.Target { return (*handle.Handle)(e).Target()
 func (e *Election) Run(ctx context.Context, id string, lead func(context.Context) error) error {
 	t := e.target()
 	switch {
-	case id == "" || len(id) > keys.MaxName:
-		return errs.Wrap(candidate.Name, t.Name(), errs.Invalid("the id has %d bytes, and must have from 1 to %d", len(id), keys.MaxName))
+	case id == "" || len(id) > errs.MaxName:
+		return errs.Wrap(candidate.Name, t.Name(), errs.Invalid("the id has %d bytes, and must have from 1 to %d", len(id), errs.MaxName))
 	case lead == nil:
 		return errs.Wrap(candidate.Name, t.Name(), errs.Invalid("the function is nil"))
 	}
@@ -85,7 +84,7 @@ func (e *Election) Run(ctx context.Context, id string, lead func(context.Context
 		case final(err):
 			return err
 		case err != nil:
-			if !warned && campaign.Err() == nil && !link.IsOutage(err) { // the link logs those
+			if !warned && campaign.Err() == nil && !errs.IsOutage(err) { // the link logs those
 				warned = true
 				t.Warn("leash cannot stand for an election, and keeps trying", err)
 			}

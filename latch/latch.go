@@ -70,7 +70,7 @@ func (l *Latch) change(ctx context.Context, op string, script *scripts.Script, a
 		return false, errs.Wrap(op, name, err)
 	}
 	args := []string{argument, keys.OwnLatchChannel(key), l.handle().JavaChannel(kind), redis.ShardTag(key)}
-	reply, err := redis.RunOnce(ctx, link.Call{Script: script, Keys: latchKeys(key, 0), Spare: 1, Args: args})
+	reply, err := redis.RunOnce(ctx, link.Call{Script: script, Keys: latchKeys(key, 0), OptionalKeys: 1, Args: args})
 	outcome, _ := reply.AsInt64()
 	if outcome < 0 {
 		err = store.WrongLayout(kind.Form.Layout)

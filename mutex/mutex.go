@@ -19,14 +19,13 @@ var kind = &engine.Kind{
 	Name: "mutex", Sole: true, Nesting: engine.Deadlocks, Turns: true, Fits: engine.OptsOfAnyLock | engine.OptsOfFencing,
 	Form: &store.Form{
 		Layout:           store.LayoutMutex,
-		Acquire:          scripts.Load("mutex/acquire"),
-		Release:          scripts.Load("mutex/release"),
+		Acquire:          acquireScript,
+		Release:          releaseScript,
 		Renew:            scripts.Load("mutex/renew"),
 		Keys:             store.WithQueue,
 		SideKeysOptional: true,
 		Args:             store.FencingArgs,
 		Heir:             store.MutexHeir,
-		Combines:         true,
 	},
 }
 
@@ -66,3 +65,5 @@ func (m *Mutex) Status(ctx context.Context) (Status, error) {
 func (m *Mutex) ForceUnlock(ctx context.Context) (bool, error) {
 	return m.handle().ForceUnlock(ctx, kind)
 }
+
+var acquireScript, releaseScript = scripts.LoadCombinable("mutex")

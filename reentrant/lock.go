@@ -25,15 +25,14 @@ var lockKind = &engine.Kind{
 	Fits: engine.OptsOfAnyLock | engine.OptsOfFencing | engine.OptFair,
 	Form: &store.Form{
 		Layout:           store.LayoutLock,
-		Acquire:          scripts.Load("lock/acquire"),
-		Release:          scripts.Load("lock/release"),
+		Acquire:          acquireScript,
+		Release:          releaseScript,
 		Renew:            scripts.Load("lock/renew"),
 		Recount:          recountHash,
 		Keys:             store.WithQueue,
 		SideKeysOptional: true,
 		Args:             store.FencingArgs,
 		Heir:             store.LockHeir,
-		Combines:         true,
 		JavaChannel:      keys.LockChannel,
 	},
 }
@@ -109,3 +108,5 @@ func public(h *engine.Hold, err error) (*mutex.Hold, error) { return (*mutex.Hol
 func status(s store.State, err error) (mutex.Status, error) {
 	return mutex.Status{Locked: s.Locked(), TTL: s.TTL, Holders: store.Holders[mutex.Holder](s)}, err
 }
+
+var acquireScript, releaseScript = scripts.LoadCombinable("lock")

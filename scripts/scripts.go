@@ -16,11 +16,23 @@ var files embed.FS
 type Script struct {
 	Source string
 	SHA    string
+	// Combined, unless nil, runs many calls of this script in one. Step is this script's number in it, from 1.
+	Combined *Script
+	Step     int
 }
 
 // Load returns the script in the file name+".lua", such as "lock/acquire", and panics if there is none.
 func Load(name string) *Script {
 	return newScript(expand(name))
+}
+
+// LoadCombinable loads a kind's acquire and release, whose calls may share one call of their Combined script.
+func LoadCombinable(kind string) (acquire, release *Script) {
+	acquire, release = Load(kind+"/acquire"), Load(kind+"/release")
+	combined := Combine(acquire, release)
+	acquire.Combined, acquire.Step = combined, 1
+	release.Combined, release.Step = combined, 2
+	return acquire, release
 }
 
 // Combine returns the script that runs any number of acquires and releases in one call: see combine/steps.lua.

@@ -9,7 +9,7 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/leash/leash/internal/keys"
+	"github.com/leash/leash/internal/errs"
 )
 
 // duration is a flag that takes Go's syntax, or bare seconds as flock and sleep do.
@@ -84,7 +84,7 @@ func oneName(cmd *cobra.Command, args []string) error {
 	case len(args) > 1:
 		return misuse(cmd, "%s takes one NAME, not %d: quote a name that has spaces", cmd.Name(), len(args))
 	}
-	return keys.Check(args[0])
+	return errs.CheckName(args[0])
 }
 
 func noArguments(cmd *cobra.Command, args []string) error {

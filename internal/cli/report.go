@@ -7,8 +7,8 @@ import (
 	"time"
 	"unicode/utf8"
 
+	"github.com/leash/leash/internal/backend"
 	"github.com/leash/leash/internal/cli/survey"
-	"github.com/leash/leash/internal/keys"
 	"github.com/leash/leash/internal/store"
 )
 
@@ -59,7 +59,7 @@ func toJSON(lock survey.Lock) lockJSON {
 		out.Holders = append(out.Holders, holderJSON{ownerJSON{h.Owner, h.Label}, h.Count, h.Asked.UTC()})
 	}
 	for _, owner := range lock.Waiters {
-		out.Waiters = append(out.Waiters, ownerJSON{owner, keys.Label(owner)})
+		out.Waiters = append(out.Waiters, ownerJSON{owner, backend.Label(owner)})
 	}
 	return out
 }
@@ -130,7 +130,7 @@ func holderName(lock survey.Lock, h store.Holder) string {
 
 // ownerName prefers the label, which Java's owners lack.
 func ownerName(owner string) string {
-	if label := keys.Label(owner); label != "" {
+	if label := backend.Label(owner); label != "" {
 		return printable(label)
 	}
 	return printable(strings.TrimSuffix(owner, ":write"))

@@ -10,6 +10,7 @@ import (
 
 	"github.com/leash/leash/internal/errs"
 	"github.com/leash/leash/internal/store"
+	"github.com/leash/leash/internal/task"
 	"github.com/leash/leash/watchdog"
 )
 
@@ -143,7 +144,7 @@ func (ln *line) carry(w *waiter) {
 	ln.lane.mu.Unlock()
 	answer, failure := w.engine.store.Acquire(w.ctx, earlier(a.began.Add(w.engine.config.Outage), w.giveUp), a.seat.owner, a.ask)
 	ln.lane.mu.Lock()
-	if failure != nil && w.overdue() && (failure.Passing || isClosed(w.cancelled)) {
+	if failure != nil && w.overdue() && (failure.Retryable || isClosed(w.cancelled)) {
 		failure = &store.Failure{Err: errCarrierLeft, MayHaveRun: failure.MayHaveRun}
 	}
 	ln.settle(a, answer, failure)
@@ -188,10 +189,10 @@ func (ln *line) onFailure(a attempt, failure *store.Failure) (pause time.Duratio
 	switch {
 	case errors.Is(failure.Err, errCarrierLeft): // which says nothing of the store
 		return 0
-	case failure.Passing:
+	case failure.Retryable:
 		ln.failure = failure.Err
 		ln.failures++
-		return store.Backoff(ln.failures)
+		return task.Backoff(ln.failures)
 	}
 	// Those who would only hear the same one by one are told too. A lack of replicas, though, may pass.
 	left := store.MostOwners
@@ -213,10 +214,10 @@ func (ln *line) onFailure(a attempt, failure *store.Failure) (pause time.Duratio
 
 // onLateGrant asks again, until it is plain that no answer can come within so short a lease.
 func (ln *line) onLateGrant(a attempt) (pause time.Duration) {
-	failure := &store.Failure{Err: errLateGrant, Passing: true, MayHaveRun: true}
+	failure := &store.Failure{Err: errLateGrant, Retryable: true, MayHaveRun: true}
 	usable := cmp.Or(a.seat.terms.lease.Limit, a.ask.Lease-watchdog.Margin(a.ask.Lease))
 	if ln.lateGrants++; ln.lateGrants >= mostLateGrants && ln.lane.engine.store.RTT(ln.lane.key) >= usable {
-		failure.Err, failure.Passing = errs.Invalid("a lease of %v ends before Redis's answer arrives", a.ask.Lease), false
+		failure.Err, failure.Retryable = errs.Invalid("a lease of %v ends before Redis's answer arrives", a.ask.Lease), false
 	}
 	return ln.onFailure(a, failure)
 }

@@ -102,7 +102,7 @@ func (g *grant) showUnlock(version int) error {
 	if failure == nil {
 		return nil
 	}
-	if failure.Passing {
+	if failure.Retryable {
 		g.showInBackground(version)
 	}
 	return failure.Err
@@ -159,6 +159,6 @@ func (t *tally) awaitTurnToWrite(ctx context.Context, deadline time.Time) *store
 	case <-ctx.Done():
 		return &store.Failure{Err: ctx.Err()}
 	case <-time.After(time.Until(deadline)):
-		return &store.Failure{Err: errs.ErrSilent, Passing: true}
+		return &store.Failure{Err: errs.ErrSilent, Retryable: true}
 	}
 }

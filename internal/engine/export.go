@@ -10,8 +10,8 @@ import (
 	"strconv"
 	"strings"
 
+	"github.com/leash/leash/internal/backend"
 	"github.com/leash/leash/internal/errs"
-	"github.com/leash/leash/internal/keys"
 	"github.com/leash/leash/internal/store"
 )
 
@@ -128,7 +128,7 @@ func decodeTicket(exported string) (ticket, error) {
 	}
 	t := ticket{key: string(body[head:keyEnd]), owner: string(body[keyEnd:])}
 	t.token = int64(binary.BigEndian.Uint64(body)) //nolint:gosec // checked below
-	serial, made := keys.Serial(t.owner)
+	serial, made := backend.Serial(t.owner)
 	if _, depth, imported := strings.Cut(serial, "."); imported {
 		t.depth, err = strconv.Atoi(depth)
 	}

@@ -5,8 +5,8 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/leash/leash/internal/backend"
 	"github.com/leash/leash/internal/errs"
-	"github.com/leash/leash/internal/keys"
 )
 
 const someClient = "3f1c2a9e-0000-4000-8000-00000000abcd"
@@ -35,7 +35,7 @@ func FuzzTicketRoundTrip(f *testing.F) {
 		if key == "" || len(key) > 2048 || len(label) > 256 {
 			t.Skip()
 		}
-		want := ticket{key: key, owner: keys.OwnerPrefix(someClient, label) + "18446744073709551615.3", token: int64(token), depth: 3}
+		want := ticket{key: key, owner: backend.OwnerPrefix(someClient, label) + "18446744073709551615.3", token: int64(token), depth: 3}
 		if got, err := decodeTicket(want.encode()); err != nil || got != want {
 			t.Fatalf("%+v came back as %+v, %v", want, got, err)
 		}

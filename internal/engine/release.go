@@ -100,7 +100,7 @@ func (g *grant) release() error {
 	}
 	switch {
 	case failure != nil:
-		if failure.Passing {
+		if failure.Retryable {
 			e.tasks.start(g.discard)
 		}
 		return failure.Err

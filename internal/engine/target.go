@@ -7,7 +7,6 @@ import (
 
 	"github.com/leash/leash/internal/errs"
 	"github.com/leash/leash/internal/event"
-	"github.com/leash/leash/internal/keys"
 	"github.com/leash/leash/internal/store"
 )
 
@@ -22,7 +21,7 @@ type Target struct {
 // InitTarget does no I/O. What is wrong with its arguments is reported by the first call.
 func InitTarget[Option ~func(*Options)](t *Target, e *Engine, name string, options []Option) {
 	t.engine, t.name, t.key = e, name, e.config.Prefix+name
-	t.options.Err = keys.Check(name)
+	t.options.Err = errs.CheckName(name)
 	for _, option := range options {
 		if option == nil {
 			t.options.Err = errs.Invalid("an option is nil")

@@ -26,6 +26,20 @@ var (
 // ErrSilent is the ErrUnavailable of a call that Redis has not answered.
 var ErrSilent = fmt.Errorf("%w: no answer in time", ErrUnavailable)
 
+// outageError marks a failure of the server that may go away by itself.
+type outageError struct{ error }
+
+func (e outageError) Unwrap() error { return e.error }
+
+// Outage returns the ErrUnavailable of a failure that may go away by itself.
+func Outage(cause error) error { return fmt.Errorf("%w: %w", ErrUnavailable, outageError{cause}) }
+
+// IsOutage reports whether err is ErrSilent or comes from Outage. The connection logs those if they last, so its callers need not.
+func IsOutage(err error) bool {
+	_, outage := errors.AsType[outageError](err)
+	return outage || errors.Is(err, ErrSilent)
+}
+
 // ErrData is the ErrInvalid of a lock to whose key the application has written.
 var ErrData = WrongKey("the application's own data")
 
@@ -53,4 +67,18 @@ func Wrap(op, name string, err error) error {
 		return err
 	}
 	return fmt.Errorf("leash: %s %.100q: %w", op, name, err)
+}
+
+// MaxName is the greatest length of a name, in bytes.
+const MaxName = 1024
+
+// CheckName refuses a name that is empty or too long.
+func CheckName(name string) error {
+	if name == "" {
+		return Invalid("the name is empty")
+	}
+	if len(name) > MaxName {
+		return Invalid("the name has %d bytes, and the limit is %d", len(name), MaxName)
+	}
+	return nil
 }

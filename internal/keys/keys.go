@@ -5,23 +5,7 @@ package keys
 import (
 	"strconv"
 	"strings"
-
-	"github.com/leash/leash/internal/errs"
 )
-
-// MaxName is the greatest length of a name, in bytes.
-const MaxName = 1024
-
-// Check refuses a name that is empty or too long.
-func Check(name string) error {
-	if name == "" {
-		return errs.Invalid("the name is empty")
-	}
-	if len(name) > MaxName {
-		return errs.Invalid("the name has %d bytes, and the limit is %d", len(name), MaxName)
-	}
-	return nil
-}
 
 // Queue names the sorted set of those who wait for key.
 func Queue(key string) string { return InSlot(key+":leash:queue:", Slot(key)) }

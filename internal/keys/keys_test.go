@@ -5,6 +5,7 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/leash/leash/internal/errs"
 	"github.com/leash/leash/internal/keys"
 	"github.com/leash/leash/internal/test/redistest"
 )
@@ -13,7 +14,7 @@ import (
 func randomKeys(count int) map[string]bool {
 	random := rand.New(rand.NewPCG(1, 2))
 	pieces := []string{"{", "{", "}", "}", "{}", "a", "b", ":", " ", "\x00", "订单"}
-	all := map[string]bool{strings.Repeat("{", keys.MaxName): true}
+	all := map[string]bool{strings.Repeat("{", errs.MaxName): true}
 	for len(all) < count {
 		var key strings.Builder
 		for range 1 + random.IntN(8) {

@@ -23,8 +23,8 @@ type Call struct {
 	Repeatable bool
 	// Urgent calls never wait behind the others for room on a connection. They must be few.
 	Urgent bool
-	// Spare is how many of the last Keys the script can do without, while their slot migrates.
-	Spare int
+	// OptionalKeys is how many of the last Keys the script can do without, while their slot migrates.
+	OptionalKeys int
 	// WithSource sends the script itself, so that the first request does the work even on a server that has not seen it.
 	WithSource bool
 
@@ -48,9 +48,8 @@ func (c Call) key() string {
 	return c.Keys[0]
 }
 
-// Try runs call at most once, and returns no later than the deadline or the end of ctx.
-// The call's slices may be reused once it has returned, and any Failure has settled.
-func (l *Link) Try(ctx context.Context, deadline time.Time, call Call) (Reply, *Failure) {
+// try is Try for a call that is not combined with others.
+func (l *Link) try(ctx context.Context, deadline time.Time, call Call) (Reply, *Failure) {
 	if err := ctx.Err(); err != nil {
 		return Reply{}, &Failure{Err: err}
 	}
@@ -81,12 +80,12 @@ func (l *Link) Try(ctx context.Context, deadline time.Time, call Call) (Reply, *
 		l.keyspace.split.Store(true)
 	}
 	if l.adoptCluster(ctx, deadline, was, failure) {
-		return l.Try(ctx, deadline, call)
+		return l.try(ctx, deadline, call)
 	}
-	if call.Spare > 0 && failure.migrating() {
+	if call.OptionalKeys > 0 && failure.migrating() {
 		fewer := call
-		fewer.Keys, fewer.Spare = call.Keys[:len(call.Keys)-call.Spare], 0
-		return l.Try(ctx, deadline, fewer)
+		fewer.Keys, fewer.OptionalKeys = call.Keys[:len(call.Keys)-call.OptionalKeys], 0
+		return l.try(ctx, deadline, fewer)
 	}
 	if readOnly(failure.Err) && l.session.Load().lone() {
 		l.redial()

@@ -72,20 +72,13 @@ func (l *Link) owning(dial dialFunc) dialFunc {
 		if err != nil {
 			return nil, unsentError{err}
 		}
-		return ownedConn{Conn: conn, watches: &l.watches, disown: context.AfterFunc(l.era.Load().ctx, func() { _ = conn.Close() })}, nil
+		return ownedConn{Conn: conn, disown: context.AfterFunc(l.era.Load().ctx, func() { _ = conn.Close() })}, nil
 	}
 }
 
 type ownedConn struct {
 	net.Conn
-	watches *watches
-	disown  func() bool
-}
-
-func (c ownedConn) Write(p []byte) (int, error) {
-	n, err := c.Conn.Write(p)
-	c.watches.noteWrite(p[:n])
-	return n, err
+	disown func() bool
 }
 
 func (c ownedConn) Close() error {

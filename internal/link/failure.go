@@ -18,8 +18,8 @@ import (
 type Failure struct {
 	// Err is the context's own error, or matches a sentinel.
 	Err error
-	// Passing is true if a later attempt may succeed.
-	Passing bool
+	// Retryable is true if a later attempt may succeed.
+	Retryable bool
 	// MayHaveRun is false only if Redis certainly changed nothing.
 	MayHaveRun bool
 	// Refused is true if the server answered with an error, and CrossSlot if that was about keys of several slots.
@@ -96,8 +96,8 @@ func answered(err error) bool {
 	return refused
 }
 
-// Passing reports whether an error from rueidis may go away by itself.
-func Passing(err error) bool {
+// Retryable reports whether an error from rueidis may go away by itself.
+func Retryable(err error) bool {
 	if reply, ok := errors.AsType[*rueidis.RedisError](err); ok {
 		return passingReply.MatchString(reply.Error())
 	}
@@ -130,9 +130,9 @@ func (l *Link) classify(ctx context.Context, err error) *Failure {
 			"put a hash tag in the key prefix, as in \"{app}:\", and no braces in names (%v)", err)
 	case outOfTime(err):
 		// The context that ended is ours or, in a shared dial, another caller's: its error must not match.
-		f.Err, f.Passing = errs.ErrSilent, true
-	case Passing(err):
-		f.Err, f.Passing = fmt.Errorf("%w: %w", errs.ErrUnavailable, passingError{err}), true
+		f.Err, f.Retryable = errs.ErrSilent, true
+	case Retryable(err):
+		f.Err, f.Retryable = errs.Outage(err), true
 	default:
 		f.Err = fmt.Errorf("%w: %w", errs.ErrUnavailable, err)
 	}

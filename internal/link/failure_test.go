@@ -65,10 +65,10 @@ func TestAttemptThatIsCutShortKeepsTheCause(t *testing.T) {
 			deadline, attempts := time.Now().Add(left), 0
 			failure := l.Retry(t.Context(), deadline, func() *Failure {
 				if attempts++; attempts == 1 {
-					return &Failure{Err: refusal, Passing: true}
+					return &Failure{Err: refusal, Retryable: true}
 				}
 				time.Sleep(time.Until(deadline))
-				return &Failure{Err: errs.ErrSilent, Passing: true, MayHaveRun: true}
+				return &Failure{Err: errs.ErrSilent, Retryable: true, MayHaveRun: true}
 			})
 			equal(t, "the cause", failure.Err, want)
 			equal(t, "it may have run", failure.MayHaveRun, true)

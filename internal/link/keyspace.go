@@ -59,17 +59,17 @@ func (l *Link) OneServer() bool { return l.keyspace.greeted.Load() && l.OneKeysp
 // Split reports whether a call is known to be confined to one slot. Until a probe has run, this and OneKeyspace are both false.
 func (l *Link) Split() bool { return l.keyspace.split.Load() || l.Clustered() }
 
-// Survey waits until OneKeyspace or Split is true, or the server has denied the probe. The Link must have connected.
+// ProbeKeyspace waits until OneKeyspace or Split is true, or the server has denied the probe. The Link must have connected.
 // Its failure never counts as having run, as the probe touches nothing of the caller's.
-func (l *Link) Survey(ctx context.Context, deadline time.Time) *Failure {
+func (l *Link) ProbeKeyspace(ctx context.Context, deadline time.Time) *Failure {
 	if l.OneKeyspace() || l.Split() || l.keyspace.denied.Load() {
 		return nil
 	}
 	return l.await(ctx, deadline, l.begin(&l.keyspace.probing, l.probe))
 }
 
-// Doubt drops the evidence for one keyspace, until a new probe has found it again.
-func (l *Link) Doubt() {
+// DoubtKeyspace drops the evidence for one keyspace, until a new probe has found it again.
+func (l *Link) DoubtKeyspace() {
 	l.keyspace.whole.Store(false)
 	l.keyspace.probeAt.Store(0)
 }
@@ -91,7 +91,7 @@ func (l *Link) probe() error {
 		k.whole.Store(true)
 	case err == nil:
 		return errs.ErrSilent // the keys expired or were evicted, which proves nothing
-	case !answered(err) || Passing(err):
+	case !answered(err) || Retryable(err):
 		if readOnly(err) && l.session.Load().lone() {
 			l.redial()
 		}

@@ -13,7 +13,7 @@ import (
 
 func surveyed(t *testing.T, l *Link) *Link {
 	t.Helper()
-	if failure := l.Survey(t.Context(), time.Now().Add(patience)); failure != nil {
+	if failure := l.ProbeKeyspace(t.Context(), time.Now().Add(patience)); failure != nil {
 		t.Fatal(failure.Err)
 	}
 	return l
@@ -48,8 +48,8 @@ func TestFailedProbeIsNoVerdict(t *testing.T) {
 	t.Parallel()
 	s := redistest.Start(t, "--maxmemory", "1")
 	l := connected(t, s.URL(), 0)
-	failure := l.Survey(t.Context(), time.Now().Add(patience))
-	equal(t, "it passes, and nothing ran", failure.Passing && !failure.MayHaveRun, true)
+	failure := l.ProbeKeyspace(t.Context(), time.Now().Add(patience))
+	equal(t, "it passes, and nothing ran", failure.Retryable && !failure.MayHaveRun, true)
 	equal(t, "a verdict", l.OneKeyspace() || l.Split(), false)
 	s.Do("CONFIG", "SET", "maxmemory", "0")
 	redistest.Eventually(t, "the evidence", l.OneKeyspace)
@@ -78,7 +78,7 @@ func TestCrossSlotEndsOneKeyspaceForGood(t *testing.T) {
 	_, failure := l.Try(t.Context(), time.Now().Add(patience), lua("return 1", "a", "b"))
 	equal(t, "refused unrun", failure.CrossSlot && !failure.MayHaveRun, true)
 	e.Shard(func(string) int { return 0 })
-	l.Doubt()
+	l.DoubtKeyspace()
 	equal(t, "after", surveyed(t, l).OneKeyspace(), false)
 }
 

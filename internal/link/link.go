@@ -47,16 +47,16 @@ type Link struct {
 	chart     atomic.Pointer[chart]
 	chartedAt atomic.Int64 // by Link.now
 
-	keyspace keyspace
-	adopting errand
-	outages  outages
+	combiners sync.Map // by combined script
+	keyspace  keyspace
+	adopting  errand
+	outages   outages
 
 	ordinaryDepot, urgentDepot depot
 
-	era     atomic.Pointer[era] // replaced under mu
-	dial    dialFunc            // ties a socket to the era
-	direct  direct
-	watches watches
+	era    atomic.Pointer[era] // replaced under mu
+	dial   dialFunc            // ties a socket to the era
+	direct direct
 
 	lacksRESP3 atomic.Bool
 
@@ -213,7 +213,7 @@ func explain(err error, options rueidis.ClientOption) error {
 		return errs.Invalid("the Sentinels know no master named %q", masterSet)
 	case masterSet != "" && strings.Contains(text, "unknown command"):
 		return errs.Invalid("with master_set the addresses must be Sentinels, and one is not a Sentinel")
-	case masterSet == "" && strings.Contains(text, "cluster") && !strings.Contains(text, "noperm") && !Passing(err):
+	case masterSet == "" && strings.Contains(text, "cluster") && !strings.Contains(text, "noperm") && !Retryable(err):
 		return errs.Invalid("several addresses must be a Cluster, or Sentinels with ?master_set=NAME: %v", err)
 	}
 	return err
@@ -238,7 +238,7 @@ func (l *Link) openLone(options rueidis.ClientOption) (*session, error) {
 	hello, _ := reply.AsMap() // what refuses HELLO is a proxy, and behaves as one server
 	mode := hello["mode"]
 	switch name, _ := mode.ToString(); {
-	case reply.Error() != nil && Passing(reply.Error()):
+	case reply.Error() != nil && Retryable(reply.Error()):
 		err = reply.Error()
 	case name == "sentinel":
 		err = errs.Invalid("%s is a Sentinel: add ?master_set=NAME to the URL", options.InitAddress[0])

@@ -38,7 +38,7 @@ func (l *Link) LiveNode(ctx context.Context) string {
 	address, _ := askAround(ctx, l, l.Nodes(), func(address string, node rueidis.Client) (string, bool) {
 		// Ending this with ctx would fail the calls that share its dial.
 		err := node.Do(l.life, node.B().Ping().Build()).Error()
-		return address, err == nil || !Passing(err)
+		return address, err == nil || !Retryable(err)
 	})
 	return address
 }

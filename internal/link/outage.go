@@ -35,17 +35,6 @@ type outage struct {
 	announced bool
 }
 
-// passingError marks a failure of the server that may go away by itself.
-type passingError struct{ error }
-
-func (e passingError) Unwrap() error { return e.error }
-
-// IsOutage reports whether a Failure's error is one that the Link logs if it lasts, so that its caller need not.
-func IsOutage(err error) bool {
-	_, passing := errors.AsType[passingError](err)
-	return passing || errors.Is(err, errs.ErrSilent)
-}
-
 // Failing reports whether the key's master has failed a call, and served none since.
 func (l *Link) Failing(key string) bool {
 	if !l.outages.any.Load() {
@@ -70,16 +59,16 @@ func (l *Link) outageOf(s *server) *outage {
 func (l *Link) noteFailure(key string, err error) {
 	s, now := l.serverOf(key), l.now()
 	switch failure := (Failure{Err: err}); {
-	case s.silent(now) && !answered(err) && Passing(err):
+	case s.silent(now) && !answered(err) && Retryable(err):
 		l.noteOutage(key, time.Duration(s.quietSince.Load()), err)
-	case !outOfTime(err) && Passing(err) && !failure.migrating() && failure.redirection() == "":
+	case !outOfTime(err) && Retryable(err) && !failure.migrating() && failure.redirection() == "":
 		l.noteOutage(key, now, err)
 	}
 }
 
 // noteUnconnected takes the error of a wait for the first connection.
 func (l *Link) noteUnconnected(began time.Duration, err error) {
-	if IsOutage(err) || outOfTime(err) && l.now()-began > silentAfter {
+	if errs.IsOutage(err) || outOfTime(err) && l.now()-began > silentAfter {
 		l.noteOutage("", began, err)
 	}
 }

@@ -4,17 +4,11 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"math/rand/v2"
 	"time"
 
 	"github.com/leash/leash/internal/errs"
+	"github.com/leash/leash/internal/task"
 )
-
-// Backoff returns the pause after so many failures in a row: from 5 ms up to half a second.
-func Backoff(failures int) time.Duration {
-	ceiling := min(5*time.Millisecond<<min(failures, 7), 500*time.Millisecond)
-	return ceiling/2 + rand.N(ceiling/2) //nolint:gosec // jitter
-}
 
 // Retry repeats attempt until it succeeds, fails for good, or the deadline is too near.
 func (l *Link) Retry(ctx context.Context, deadline time.Time, attempt func() *Failure) *Failure {
@@ -22,7 +16,7 @@ func (l *Link) Retry(ctx context.Context, deadline time.Time, attempt func() *Fa
 	for failures := 1; ; failures++ {
 		began := time.Now()
 		failure := attempt()
-		if failure == nil || !failure.Passing {
+		if failure == nil || !failure.Retryable {
 			return failure
 		}
 		if cause != nil && errors.Is(failure.Err, errs.ErrSilent) && deadline.Sub(began) < silentAfter {
@@ -30,7 +24,7 @@ func (l *Link) Retry(ctx context.Context, deadline time.Time, attempt func() *Fa
 		}
 		cause = failure.Err
 		select {
-		case <-time.After(min(Backoff(failures), time.Until(deadline))):
+		case <-time.After(min(task.Backoff(failures), time.Until(deadline))):
 		case <-ctx.Done():
 			return &Failure{Err: ctx.Err()}
 		case <-l.life.Done():

@@ -31,7 +31,7 @@ func TestSurplusWaitsInLineAndUrgentCallsPassIt(t *testing.T) {
 	equal(t, "calls that may have run", mayHaveRun(failures), roomSize)
 	_, late := l.Try(t.Context(), time.Now().Add(50*time.Millisecond), increment("crowd"))
 	equal(t, "a call behind abandoned ones may have run", late.MayHaveRun, false)
-	equal(t, "it may be repeated", late.Passing, true)
+	equal(t, "it may be repeated", late.Retryable, true)
 
 	s.Resume()
 	equal(t, "failed urgent calls", len(renewal()), 0)

@@ -5,7 +5,6 @@ import (
 	"sync/atomic"
 
 	"github.com/leash/leash/internal/errs"
-	"github.com/leash/leash/internal/keys"
 )
 
 // Generator is a handle on a sequence. Package idgen documents its methods.
@@ -139,7 +138,7 @@ func (p *Pool) admit(ctx context.Context, name string) error {
 	if p == nil {
 		return errNoClient
 	}
-	if err := keys.Check(name); err != nil {
+	if err := errs.CheckName(name); err != nil {
 		return err
 	}
 	if p.closed() {

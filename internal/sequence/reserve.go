@@ -104,7 +104,7 @@ func (t trip) reserveOnce(stripe int, r request) (grant, *link.Failure) {
 		return grant{}, final(rewindError{height: highest.position})
 	case a.status == behind:
 		err := fmt.Errorf("%w: its clock is %v behind the last ID", errs.ErrUnavailable, a.micros(0)-a.micros(1))
-		return grant{}, &link.Failure{Err: err, Passing: true}
+		return grant{}, &link.Failure{Err: err, Retryable: true}
 	case a.status == early:
 		// Over a slow link, a request sent when the ID is due would arrive after the window has passed it.
 		lead := max(time.Since(sent)-clockWindow/2, 0)

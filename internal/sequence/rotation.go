@@ -11,6 +11,7 @@ import (
 
 	"github.com/leash/leash/internal/errs"
 	"github.com/leash/leash/internal/link"
+	"github.com/leash/leash/internal/task"
 )
 
 const (
@@ -66,7 +67,7 @@ func (r *rotation) reserve(t trip, req request) (grant, error) {
 	spent, err := 0, errSilent
 	for round := 0; time.Now().Before(t.deadline); round++ {
 		stripe, recovered := r.pick(asked)
-		wait := link.Backoff(round)
+		wait := task.Backoff(round)
 		if recovered == nil {
 			asked[stripe], wait = true, patience
 			t.pool.spawn(func() {
@@ -81,7 +82,7 @@ func (r *rotation) reserve(t trip, req request) (grant, error) {
 				return a.granted, nil
 			}
 			switch err = a.failure.Err; {
-			case a.failure.Passing:
+			case a.failure.Retryable:
 				asked[a.stripe] = false
 				r.doubt(a.stripe, 0, err)
 			case errors.Is(err, errs.ErrNotReplicated), errors.Is(err, ErrOverflow):
@@ -137,7 +138,7 @@ func (r *rotation) doubt(stripe int, rest time.Duration, cause error) {
 	h := &r.stripes[stripe]
 	news := h.failures == 0
 	h.failures++
-	h.doubted, h.restUntil = true, time.Now().Add(max(rest, link.Backoff(h.failures)))
+	h.doubted, h.restUntil = true, time.Now().Add(max(rest, task.Backoff(h.failures)))
 	if news {
 		// Others may share its master. Probing them all at once costs callers one wait, not one for each.
 		for other := range r.stripes {
@@ -159,9 +160,9 @@ func (r *rotation) probe(stripe int) {
 	defer r.mu.Unlock()
 	h := &r.stripes[stripe]
 	h.probing = false
-	if failure != nil && failure.Passing {
+	if failure != nil && failure.Retryable {
 		h.failures++
-		h.restUntil = time.Now().Add(link.Backoff(h.failures))
+		h.restUntil = time.Now().Add(task.Backoff(h.failures))
 		return
 	}
 	h.doubted = false // after a lasting failure too: the next reservation reports it

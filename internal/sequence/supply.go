@@ -11,7 +11,6 @@ import (
 
 	"github.com/leash/leash/internal/errs"
 	"github.com/leash/leash/internal/event"
-	"github.com/leash/leash/internal/link"
 )
 
 const (
@@ -159,7 +158,7 @@ func (s *supply) fetch() {
 		return
 	}
 	err = errs.Wrap("reserve", s.sequence.name, err)
-	if err != nil && len(finished) == 0 && !errors.Is(err, ErrOverflow) && !link.IsOutage(err) {
+	if err != nil && len(finished) == 0 && !errors.Is(err, ErrOverflow) && !errs.IsOutage(err) {
 		pool.config.Log.Warn("fetching a block of IDs failed", zap.Error(err))
 	}
 	if pool.config.Observer != nil {

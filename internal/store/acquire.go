@@ -6,13 +6,13 @@ import (
 	"slices"
 	"time"
 
+	"github.com/leash/leash/internal/backend"
 	"github.com/leash/leash/internal/errs"
 	"github.com/leash/leash/internal/link"
-	"github.com/leash/leash/internal/wake"
 )
 
 // Waiter is told when to ask again.
-type Waiter = wake.Waiter
+type Waiter = backend.Waiter
 
 // Ask is one attempt.
 type Ask struct {
@@ -142,7 +142,7 @@ func (r *Redis) acquireCall(o *Owner, ask Ask, place string, fence fence) link.C
 	case fence.counter != "":
 		call.Keys, ask.Fencing = append(slices.Clip(o.keys), fence.counter), fence.source
 	case form.SideKeysOptional && !ask.InOrder:
-		call.Spare = len(o.keys) - 1
+		call.OptionalKeys = len(o.keys) - 1
 	}
 	call.Args = append(make([]string, 0, 4), o.Name, Millis(ask.Lease), place)
 	if form.Args != nil {

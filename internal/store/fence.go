@@ -34,7 +34,7 @@ func (r *Redis) fenceOf(ctx context.Context, deadline time.Time, key string, sou
 	if keys.Slot(plain) == keys.Slot(key) {
 		return fence{counter: plain, source: source}, nil
 	}
-	if failure := r.link.Survey(ctx, deadline); failure != nil {
+	if failure := r.link.ProbeKeyspace(ctx, deadline); failure != nil {
 		return fence{}, failure
 	}
 	// If an ACL denies the probe, the plain counter is still safe: misrouted, it lies with the lock, and a refusal sets Split.

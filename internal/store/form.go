@@ -25,9 +25,8 @@ type Form struct {
 	// Objection explains a reason in Acquire's reply that only this form gives.
 	Objection func(reason string, number int64, ask Ask) error
 
-	// Heir says what a release may write a waiter into. Combines is true if steps for several keys can share a script call.
-	Heir     Heir
-	Combines bool
+	// Heir says what a release may write a waiter into.
+	Heir Heir
 
 	// Downgrade, if set, turns a holder into one of a weaker form.
 	Downgrade *scripts.Script

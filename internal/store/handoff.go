@@ -5,13 +5,13 @@ import (
 	"strconv"
 	"time"
 
+	"github.com/leash/leash/internal/backend"
 	"github.com/leash/leash/internal/keys"
 	"github.com/leash/leash/internal/link"
-	"github.com/leash/leash/internal/wake"
 )
 
 // HandOff is the message of a release that has written a waiter in as the holder.
-type HandOff = wake.HandOff
+type HandOff = backend.HandOff
 
 // Heir is the sort of key that a place can be handed. The scripts read these values.
 type Heir int
@@ -84,7 +84,7 @@ func (r *Redis) withHandOff(args []string, o *Owner, busy time.Duration) []strin
 func (r *Redis) Extend(deadline time.Time, o *Owner, lease time.Duration, onItsWay func()) (_ *Failure, gone error) {
 	ctx, call := context.Background(), r.renewCall([]Renewal{{o, lease}}, []int{0})
 	call.Repeatable, call.WithSource = true, true
-	defer r.link.OnWrite(o.Name, onItsWay)()
+	onItsWay()
 	failure := r.link.Retry(ctx, deadline, func() *link.Failure {
 		reply, failure := r.link.Try(ctx, deadline, call)
 		answers, _ := reply.AsIntSlice()

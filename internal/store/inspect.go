@@ -7,6 +7,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/leash/leash/internal/backend"
 	"github.com/leash/leash/internal/keys"
 	"github.com/leash/leash/internal/link"
 	"github.com/leash/leash/scripts"
@@ -108,7 +109,7 @@ func Inspect(ctx context.Context, l *link.Link, key string) (State, error) {
 	for pair := range slices.Chunk(parts, 2) {
 		owner, _ := pair[0].ToString()
 		count, _ := pair[1].AsInt64()
-		s.Holders = append(s.Holders, Holder{Owner: owner, Label: keys.Label(owner), Count: int(count), Asked: keys.Asked(owner)})
+		s.Holders = append(s.Holders, Holder{Owner: owner, Label: backend.Label(owner), Count: int(count), Asked: backend.Asked(owner)})
 	}
 	slices.SortFunc(s.Holders, func(a, b Holder) int { return strings.Compare(a.Owner, b.Owner) })
 	return s, nil
@@ -136,7 +137,7 @@ func force(ctx context.Context, l *link.Link, prefix, key, javaChannel string, e
 	for _, h := range expected.Holders {
 		args = append(args, h.Owner)
 	}
-	reply, err := l.RunOnce(ctx, link.Call{Script: forceScript, Keys: []string{key, keys.Queue(key)}, Spare: 1, Args: args})
+	reply, err := l.RunOnce(ctx, link.Call{Script: forceScript, Keys: []string{key, keys.Queue(key)}, OptionalKeys: 1, Args: args})
 	if err != nil {
 		return false, err
 	}

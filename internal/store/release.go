@@ -48,13 +48,13 @@ func (r *Redis) Release(deadline time.Time, o *Owner, busy time.Duration) (relea
 	}
 	args = append(r.withFair(r.withHandOff(args, o, busy), o), o.Legacy...)
 	// The side keys can be spared, as all their entries expire.
-	call := link.Call{Script: o.Form.Release, Keys: o.keys, Spare: len(o.keys) - 1, Args: args, Repeatable: true}
+	call := link.Call{Script: o.Form.Release, Keys: o.keys, OptionalKeys: len(o.keys) - 1, Args: args, Repeatable: true}
 	if o.acquiring != nil {
 		<-o.acquiring // it closes with its connection at the latest
 		deadline = later(deadline, time.Now().Add(time.Second))
 	}
 	failure := r.link.Retry(ctx, deadline, func() *link.Failure {
-		reply, failure := r.try(ctx, deadline, o.Form, call)
+		reply, failure := r.link.Try(ctx, deadline, call)
 		if failure != nil {
 			released.Repeated = released.Repeated || failure.MayHaveRun
 			return failure

@@ -66,7 +66,7 @@ func (r *Redis) Renew(deadline time.Time, renewals []Renewal, settle func(Renewe
 // mayBatch gives the Link's first probe a moment, which saves a call for each lock.
 func (r *Redis) mayBatch(deadline time.Time) bool {
 	patience := min(probePatience, time.Until(deadline)/8)
-	return r.link.Survey(context.Background(), time.Now().Add(patience)) == nil && r.link.OneKeyspace()
+	return r.link.ProbeKeyspace(context.Background(), time.Now().Add(patience)) == nil && r.link.OneKeyspace()
 }
 
 // renewBatch believes only good news, as the server may have stopped being one keyspace. It asks again singly about the rest.
@@ -87,7 +87,7 @@ func (r *Redis) renewBatch(deadline time.Time, renewals []Renewal, which []int, 
 	inWaves(doubtful, func(one []int) {
 		single, _ := r.renewTogether(deadline, renewals, one)
 		if !refused && single.Err == nil && single.Gone[0] == nil {
-			r.link.Doubt() // the batch went to the wrong shard
+			r.link.DoubtKeyspace() // the batch went to the wrong shard
 		}
 		settle(single)
 	})
@@ -134,7 +134,7 @@ func (r *Redis) renewTogether(deadline time.Time, renewals []Renewal, which []in
 	switch {
 	case failure != nil:
 		outcome.Err = failure.Err
-		return outcome, failure.Refused && !failure.Passing
+		return outcome, failure.Refused && !failure.Retryable
 	case len(held) != len(which):
 		outcome.Err = unexpected(reply)
 		return outcome, false
@@ -159,4 +159,4 @@ func whyGone(reply int64) error {
 }
 
 // MetOutage reports whether the failure is one that the link logs if it lasts.
-func (r Renewed) MetOutage() bool { return link.IsOutage(r.Err) }
+func (r Renewed) MetOutage() bool { return errs.IsOutage(r.Err) }

@@ -5,7 +5,6 @@ package store
 import (
 	"context"
 	"strconv"
-	"sync"
 	"sync/atomic"
 	"time"
 
@@ -43,7 +42,6 @@ type Redis struct {
 	replicaAck  bool
 	place       time.Duration
 	wakeChannel string
-	combiners   sync.Map // by *Form
 
 	lastClockToken atomic.Pointer[string] // from before the keyspace was split; nil until it is read
 }
@@ -75,8 +73,8 @@ func (r *Redis) RTT(key string) time.Duration { return r.link.RTT(key) }
 type Failure struct {
 	// Err is the context's own error, or matches a sentinel.
 	Err error
-	// Passing is true if a later attempt may succeed.
-	Passing bool
+	// Retryable is true if a later attempt may succeed.
+	Retryable bool
 	// MayHaveRun is false only if the store certainly changed nothing.
 	MayHaveRun bool
 }
@@ -85,11 +83,8 @@ func failed(f *link.Failure) *Failure {
 	if f == nil {
 		return nil
 	}
-	return &Failure{Err: f.Err, Passing: f.Passing, MayHaveRun: f.MayHaveRun}
+	return &Failure{Err: f.Err, Retryable: f.Retryable, MayHaveRun: f.MayHaveRun}
 }
-
-// Backoff returns the pause after so many failures in a row.
-func Backoff(failures int) time.Duration { return link.Backoff(failures) }
 
 // tryInOrder sends the call once the one before it, if that was abandoned, can no longer be overtaken.
 func (r *Redis) tryInOrder(ctx context.Context, deadline time.Time, before *<-chan struct{}, form *Form, call link.Call) (link.Reply, *link.Failure) {
@@ -100,10 +95,10 @@ func (r *Redis) tryInOrder(ctx context.Context, deadline time.Time, before *<-ch
 		case <-ctx.Done():
 			return link.Reply{}, &link.Failure{Err: ctx.Err()}
 		case <-time.After(time.Until(deadline)):
-			return link.Reply{}, &link.Failure{Err: errs.ErrSilent, Passing: true}
+			return link.Reply{}, &link.Failure{Err: errs.ErrSilent, Retryable: true}
 		}
 	}
-	reply, failure := r.try(ctx, deadline, form, call)
+	reply, failure := r.link.Try(ctx, deadline, call)
 	if failure != nil {
 		*before = failure.Settled
 	}

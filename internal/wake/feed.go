@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"github.com/leash/leash/internal/link"
+	"github.com/leash/leash/internal/task"
 )
 
 const (
@@ -53,7 +54,7 @@ type topic struct {
 // postpone puts off the next attempt, for longer with each failure.
 func (t *topic) postpone(least time.Duration) {
 	t.failures++
-	t.retryAt = time.Now().Add(max(least, link.Backoff(t.failures)))
+	t.retryAt = time.Now().Add(max(least, task.Backoff(t.failures)))
 }
 
 func newFeed(l *link.Link, sharded bool, deliver func(channel, message string), denied func(string, error), lockedOut func(error)) *feed {

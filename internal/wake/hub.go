@@ -14,35 +14,21 @@ import (
 
 	"go.uber.org/zap"
 
+	"github.com/leash/leash/internal/backend"
 	"github.com/leash/leash/internal/link"
 )
 
-// Waiter is what a Hub wakes. It is called with no lock of the Hub's held, on a connection's reader, so it must do no I/O.
-type Waiter interface {
-	Wake()
-	HandedOff(HandOff)
-}
-
-// HandOff says that a release has written a waiter in as the holder.
-type HandOff struct {
-	Owner string
-	// Attempt is the one that set the deadline of the waiter's place, which is now that of its lease.
-	Attempt int
-	// Busy is for how long the lock has not been free.
-	Busy time.Duration
-}
-
 // parseCall reads "<owner>", which leaves Attempt 0, or "=<attempt> <busy in µs> <owner>".
-func parseCall(message string) HandOff {
+func parseCall(message string) backend.HandOff {
 	rest, handed := strings.CutPrefix(message, "=")
 	if !handed {
-		return HandOff{Owner: message}
+		return backend.HandOff{Owner: message}
 	}
 	attempt, rest, _ := strings.Cut(rest, " ")
 	busy, owner, _ := strings.Cut(rest, " ")
 	number, _ := strconv.Atoi(attempt)
 	micros, _ := strconv.ParseInt(busy, 10, 32)
-	return HandOff{Owner: owner, Attempt: number, Busy: time.Duration(micros) * time.Microsecond}
+	return backend.HandOff{Owner: owner, Attempt: number, Busy: time.Duration(micros) * time.Microsecond}
 }
 
 // Hub holds a client's subscriptions. It connects only once somebody has to wait.
@@ -54,9 +40,9 @@ type Hub struct {
 	own, plain, sharded *feed
 
 	mu        sync.Mutex
-	expected  map[string]Waiter            // by owner
-	listens   map[string][]subscription    // by owner
-	listeners map[string]map[string]Waiter // by channel and owner
+	expected  map[string]backend.Waiter            // by owner
+	listens   map[string][]subscription            // by owner
+	listeners map[string]map[string]backend.Waiter // by channel and owner
 }
 
 type subscription struct {
@@ -68,7 +54,7 @@ type subscription struct {
 func NewHub(l *link.Link, log *zap.Logger, ownChannel string) *Hub {
 	h := &Hub{
 		link: l, ownChannel: ownChannel,
-		expected: map[string]Waiter{}, listens: map[string][]subscription{}, listeners: map[string]map[string]Waiter{},
+		expected: map[string]backend.Waiter{}, listens: map[string][]subscription{}, listeners: map[string]map[string]backend.Waiter{},
 	}
 	var warning, loginWarning sync.Once
 	warn := func(once *sync.Once, message string, fields ...zap.Field) {
@@ -95,7 +81,7 @@ func NewHub(l *link.Link, log *zap.Logger, ownChannel string) *Hub {
 
 // Expect wakes the waiter when its owner is called by name. Call it before the owner can be queued.
 // It reports whether the client hears shardChannel, which it then does until Forget.
-func (h *Hub) Expect(owner string, w Waiter, shardChannel string) (inShard bool) {
+func (h *Hub) Expect(owner string, w backend.Waiter, shardChannel string) (inShard bool) {
 	h.mu.Lock()
 	defer h.mu.Unlock()
 	h.expected[owner] = w
@@ -150,7 +136,7 @@ func (h *Hub) listen(owner, channel string, feeds ...*feed) (running bool) {
 		return false
 	}
 	if h.listeners[channel] == nil {
-		h.listeners[channel] = map[string]Waiter{}
+		h.listeners[channel] = map[string]backend.Waiter{}
 	}
 	h.listeners[channel][owner] = w
 	for _, f := range feeds {
@@ -216,7 +202,7 @@ func (h *Hub) broadcast(channel, _ string) {
 	wakeAll(waiters)
 }
 
-func wakeAll(waiters []Waiter) {
+func wakeAll(waiters []backend.Waiter) {
 	for _, w := range waiters {
 		w.Wake()
 	}

@@ -31,7 +31,7 @@ func (f *feed) subscribeAll(s *subscriber, batch map[string]*topic) {
 	var pause time.Duration
 	if s.conn == nil {
 		lost = f.dial(s)
-		if _, refused := rueidis.IsRedisErr(lost); refused && !link.Passing(lost) {
+		if _, refused := rueidis.IsRedisErr(lost); refused && !link.Retryable(lost) {
 			pause = retryLoginAfter
 			f.lockedOut(lost)
 		}
@@ -73,7 +73,7 @@ func (f *feed) subscribe(s *subscriber, channel string, t *topic) error {
 	switch {
 	case err == nil:
 		t.subscriber, t.failures = s, 0
-	case link.Passing(err):
+	case link.Retryable(err):
 		to, _ := refusal.IsMoved()
 		f.link.SetMaster(keys.Slot(channel), to)
 		t.postpone(0)
@@ -83,7 +83,7 @@ func (f *feed) subscribe(s *subscriber, channel string, t *topic) error {
 	f.mu.Unlock()
 	if err == nil {
 		f.deliver(channel, subscribed)
-	} else if !link.Passing(err) {
+	} else if !link.Retryable(err) {
 		f.denied(channel, err)
 	}
 	return nil

@@ -10,6 +10,7 @@ import (
 	"strconv"
 	"strings"
 
+	"github.com/leash/leash/internal/backend"
 	"github.com/leash/leash/internal/errs"
 	"github.com/leash/leash/internal/keys"
 	"github.com/leash/leash/internal/link"
@@ -78,7 +79,7 @@ func (s *Survey) Describe(ctx context.Context, name string) (Lock, error) {
 func queues(key string, state store.State) []string {
 	var names []string
 	for _, h := range state.Holders {
-		serial, _ := keys.Serial(h.Owner)
+		serial, _ := backend.Serial(h.Owner)
 		if _, suffix, imported := strings.Cut(serial, "."); imported {
 			depth, _ := strconv.Atoi(suffix)
 			names = append(names, keys.ImportQueue(key, depth))
@@ -97,7 +98,7 @@ func (s *Survey) Free(ctx context.Context, shown Lock) (bool, error) {
 var javaOwner = regexp.MustCompile(`^[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}:-?[0-9]+(:write)?$`)
 
 func madeByLeash(owner string) bool {
-	_, made := keys.Serial(owner)
+	_, made := backend.Serial(owner)
 	return made
 }
 

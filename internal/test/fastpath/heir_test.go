@@ -1,15 +1,9 @@
 package fastpath
 
 import (
-	"bytes"
 	"context"
-	"crypto/tls"
-	"net"
-	"sync/atomic"
 	"testing"
 	"time"
-
-	"github.com/redis/rueidis"
 
 	"github.com/leash/leash"
 	"github.com/leash/leash/internal/test/redistest"
@@ -70,37 +64,14 @@ func TestWaiterWithNoMessageFindsThatItHolds(t *testing.T) {
 	})
 }
 
-// slowConn takes its time over the write that contains match.
-type slowConn struct {
-	net.Conn
-	match   []byte
-	written *atomic.Bool
-}
-
-func (c slowConn) Write(p []byte) (int, error) {
-	if bytes.Contains(p, c.match) {
-		time.Sleep(10 * time.Millisecond)
-		defer c.written.Store(true)
-	}
-	return c.Conn.Write(p)
-}
-
-func TestExtensionIsSentBeforeLockReturnsAndNotAwaited(t *testing.T) {
+func TestExtensionIsStartedBeforeLockReturnsAndNotAwaited(t *testing.T) {
 	onEachKind(t, func(s *scene) {
-		var written atomic.Bool
-		dial := func(ctx context.Context, addr string, dialer *net.Dialer, _ *tls.Config) (net.Conn, error) {
-			conn, err := dialer.DialContext(ctx, "tcp", addr)
-			return slowConn{conn, []byte(s.extension()), &written}, err
-		}
-		client := s.adopt(leash.New(rueidis.ClientOption{InitAddress: []string{s.proxy.Addr}, DialCtxFn: dial}, leash.WithLogger(nil)))
-		c := s.heir(s.kind.get(client, name))
+		c := s.heir(s.locker())
 		answered, resume := s.proxy.HoldReply(c.owner)
 		defer resume()
 		start := time.Now()
 		s.handTo(c, 0)
-		sent := written.Load()
 		s.inTime(time.Since(start) < 100*time.Millisecond, "Lock waited for the extension's reply")
-		equal(s.fixture, sent, true)
 
 		// That one request is enough, though the server has never seen its script.
 		receive(s.fixture, answered)

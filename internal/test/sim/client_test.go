@@ -8,6 +8,7 @@ import (
 	"github.com/leash/leash/internal/engine"
 	"github.com/leash/leash/internal/errs"
 	"github.com/leash/leash/internal/store"
+	"github.com/leash/leash/internal/task"
 	"github.com/leash/leash/watchdog"
 )
 
@@ -100,7 +101,7 @@ func (c *client) try(ctx context.Context, deadline time.Time, step func()) (stra
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	if c.owed--; failure == nil && t.broke {
-		failure = &store.Failure{Err: errBroken, Passing: true, MayHaveRun: true}
+		failure = &store.Failure{Err: errBroken, Retryable: true, MayHaveRun: true}
 	} else if failure == nil {
 		c.owedSince = c.now()
 	}
@@ -110,7 +111,7 @@ func (c *client) try(ctx context.Context, deadline time.Time, step func()) (stra
 func (c *client) retry(ctx context.Context, deadline time.Time, step func()) (repeated bool, stray time.Duration, _ *store.Failure) {
 	for failures := 1; ; failures++ {
 		stray, failure := c.try(ctx, deadline, step)
-		if failure == nil || !failure.Passing || sleep(ctx, deadline, store.Backoff(failures)) != nil {
+		if failure == nil || !failure.Retryable || sleep(ctx, deadline, task.Backoff(failures)) != nil {
 			return failures > 1, stray, failure
 		}
 	}
@@ -123,7 +124,7 @@ func sleep(ctx context.Context, deadline time.Time, d time.Duration) *store.Fail
 		return &store.Failure{Err: ctx.Err(), MayHaveRun: true}
 	}
 	if left <= d {
-		return &store.Failure{Err: errs.ErrSilent, Passing: true, MayHaveRun: true}
+		return &store.Failure{Err: errs.ErrSilent, Retryable: true, MayHaveRun: true}
 	}
 	return nil
 }

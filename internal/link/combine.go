@@ -1,4 +1,4 @@
-package store
+package link
 
 import (
 	"context"
@@ -9,7 +9,6 @@ import (
 	"time"
 
 	"github.com/leash/leash/internal/errs"
-	"github.com/leash/leash/internal/link"
 	"github.com/leash/leash/scripts"
 )
 
@@ -25,7 +24,7 @@ const (
 // combiner lets the acquires and releases of one form that are ready at the same moment share a script call.
 type combiner struct {
 	underWay atomic.Int32
-	calls    sync.Pool // of empty *link.Call, whose slices have grown to fit a batch
+	calls    sync.Pool // of empty *Call, whose slices have grown to fit a batch
 
 	mu   sync.Mutex
 	open *batch // nil, or still taking steps
@@ -33,42 +32,42 @@ type combiner struct {
 
 // batch is one combined call. Its results may be read once answered is closed.
 type batch struct {
-	call     *link.Call
+	call     *Call
 	steps    int
 	deadline time.Time // the latest of its steps'
 	answered chan struct{}
 	settled  chan struct{} // closed when no later call can overtake it
 
-	reply   link.Reply
-	failure *link.Failure
+	reply   Reply
+	failure *Failure
 }
 
-func (r *Redis) combinerOf(form *Form) *combiner {
-	c, found := r.combiners.Load(form)
+func (l *Link) combinerOf(script *scripts.Script) *combiner {
+	c, found := l.combiners.Load(script)
 	if !found {
-		script := scripts.Combine(form.Acquire, form.Release)
-		c, _ = r.combiners.LoadOrStore(form, &combiner{calls: sync.Pool{New: func() any { return &link.Call{Script: script} }}})
+		c, _ = l.combiners.LoadOrStore(script, &combiner{calls: sync.Pool{New: func() any { return &Call{Script: script} }}})
 	}
 	return c.(*combiner)
 }
 
-// try is the Link's Try for an acquire or a release, which it may combine with others.
-func (r *Redis) try(ctx context.Context, deadline time.Time, form *Form, call link.Call) (link.Reply, *link.Failure) {
-	if !form.Combines || r.replicaAck || call.Spare == 0 { // a step that needs a side key, such as a counter, goes alone
-		return r.link.Try(ctx, deadline, call)
+// Try runs call at most once, and returns no later than the deadline or the end of ctx.
+// The call's slices may be reused once it has returned, and any Failure has settled.
+func (l *Link) Try(ctx context.Context, deadline time.Time, call Call) (Reply, *Failure) {
+	if call.Script == nil || call.Script.Combined == nil || l.config.Replicas > 0 || call.OptionalKeys == 0 { // a step that needs a side key, such as a counter, goes alone
+		return l.try(ctx, deadline, call)
 	}
-	c := r.combinerOf(form)
+	c := l.combinerOf(call.Script.Combined)
 	defer c.underWay.Add(-1)
-	if c.underWay.Add(1) < worthCombining || !r.link.OneServer() {
-		return r.link.Try(ctx, deadline, call)
+	if c.underWay.Add(1) < worthCombining || !l.OneServer() {
+		return l.try(ctx, deadline, call)
 	}
-	b, i := r.join(c, deadline, call, call.Script == form.Release)
+	b, i := l.join(c, deadline, call, call.Script.Step == 2)
 	if b == nil {
-		return r.link.Try(ctx, deadline, call)
+		return l.try(ctx, deadline, call)
 	}
 
 	var timeUp <-chan time.Time
-	if left := time.Until(deadline); left < r.link.Outage()-deadlineSlack {
+	if left := time.Until(deadline); left < l.Outage()-deadlineSlack {
 		timer := time.NewTimer(left)
 		defer timer.Stop()
 		timeUp = timer.C
@@ -76,19 +75,19 @@ func (r *Redis) try(ctx context.Context, deadline time.Time, form *Form, call li
 	select {
 	case <-b.answered:
 	case <-ctx.Done():
-		return link.Reply{}, &link.Failure{Err: ctx.Err(), MayHaveRun: true, Settled: b.settled}
+		return Reply{}, &Failure{Err: ctx.Err(), MayHaveRun: true, Settled: b.settled}
 	case <-timeUp:
-		return link.Reply{}, &link.Failure{Err: errs.ErrSilent, Passing: true, MayHaveRun: true, Settled: b.settled}
+		return Reply{}, &Failure{Err: errs.ErrSilent, Retryable: true, MayHaveRun: true, Settled: b.settled}
 	}
 	replies, _ := b.reply.ToArray()
 	switch {
 	case b.failure != nil && b.failure.MayHaveRun:
-		return link.Reply{}, &link.Failure{Err: b.failure.Err, Passing: true, MayHaveRun: true, Settled: b.settled}
+		return Reply{}, &Failure{Err: b.failure.Err, Retryable: true, MayHaveRun: true, Settled: b.settled}
 	case len(replies) == b.steps && !replies[i].IsString():
-		return link.Reply{RedisMessage: replies[i]}, nil
+		return Reply{RedisMessage: replies[i]}, nil
 	}
 	// The step or the whole batch was refused. Alone, it hears whether it was the cause.
-	reply, failure := r.link.Try(ctx, deadline, call)
+	reply, failure := l.try(ctx, deadline, call)
 	if failure != nil && b.failure == nil {
 		failure.MayHaveRun = true
 	}
@@ -96,13 +95,13 @@ func (r *Redis) try(ctx context.Context, deadline time.Time, form *Form, call li
 }
 
 // join adds the call to the open batch, and returns its position. It returns nil if that names the key already.
-func (r *Redis) join(c *combiner, deadline time.Time, call link.Call, isRelease bool) (*batch, int) {
+func (l *Link) join(c *combiner, deadline time.Time, call Call, isRelease bool) (*batch, int) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	b := c.open
 	if b == nil {
-		b = &batch{call: c.calls.Get().(*link.Call), answered: make(chan struct{}), settled: make(chan struct{})}
-		if !r.link.Go(func() { r.send(c, b) }) {
+		b = &batch{call: c.calls.Get().(*Call), answered: make(chan struct{}), settled: make(chan struct{})}
+		if !l.Go(func() { l.sendBatch(c, b) }) {
 			return nil, 0
 		}
 		c.open = b
@@ -118,25 +117,27 @@ func (r *Redis) join(c *combiner, deadline time.Time, call link.Call, isRelease 
 	}
 	b.call.Keys = append(b.call.Keys, call.Keys...)
 	b.call.Args = append(append(b.call.Args, count), call.Args...)
-	if limit := time.Now().Add(r.link.Outage()); deadline.After(limit) {
+	if limit := time.Now().Add(l.Outage()); deadline.After(limit) {
 		deadline = limit // a patient clean-up must not keep those waiting who have no timer
 	}
-	b.deadline = later(b.deadline, deadline)
+	if deadline.After(b.deadline) {
+		b.deadline = deadline
+	}
 	if b.steps++; b.steps == mostSteps {
 		c.open = nil
 	}
 	return b, b.steps - 1
 }
 
-// send lets the goroutines that are ready to run go first. It waits for no timer, and no earlier reply.
-func (r *Redis) send(c *combiner, b *batch) {
+// sendBatch lets the goroutines that are ready to run go first. It waits for no timer, and no earlier reply.
+func (l *Link) sendBatch(c *combiner, b *batch) {
 	runtime.Gosched()
 	c.mu.Lock()
 	if c.open == b {
 		c.open = nil
 	}
 	c.mu.Unlock()
-	b.reply, b.failure = r.link.Try(context.Background(), b.deadline, *b.call)
+	b.reply, b.failure = l.try(context.Background(), b.deadline, *b.call)
 	close(b.answered)
 	if b.failure != nil && b.failure.Settled != nil {
 		<-b.failure.Settled

@@ -1,0 +1,72 @@
+// Package task has what leash needs to own its goroutines: a group that waits for them, and the pause between retries.
+package task
+
+import (
+	"context"
+	"sync/atomic"
+)
+
+// Counter is a count whose fall to zero can be awaited. The zero value is ready to use.
+// It has no mutex, so a crowd of goroutines cannot hold up one that changes it.
+type Counter struct {
+	count atomic.Int64
+	zero  atomic.Pointer[chan struct{}] // zero is nil unless somebody waits. It is closed when the count reaches zero.
+}
+
+// Add changes the count, which must never be negative.
+func (c *Counter) Add(n int64) {
+	count := c.count.Add(n)
+	if count != 0 || c.zero.Load() == nil {
+		return
+	}
+	if zero := c.zero.Swap(nil); zero != nil {
+		close(*zero)
+	}
+}
+
+// Wait reports whether the count reached zero before ctx ended.
+func (c *Counter) Wait(ctx context.Context) bool {
+	for c.count.Load() != 0 {
+		zero := c.zero.Load()
+		if zero == nil {
+			fresh := make(chan struct{})
+			c.zero.CompareAndSwap(nil, &fresh)
+			continue
+		}
+		// An Add that reached zero before the channel was stored has not closed it, so the count is read again.
+		if c.count.Load() == 0 {
+			break
+		}
+		select {
+		case <-*zero:
+		case <-ctx.Done():
+			return false
+		}
+	}
+	return true
+}
+
+// Group is a set of goroutines that their owner can wait for. The zero value is ready to use.
+// Work that runs on a goroutine of the caller's own is counted with Add.
+type Group struct {
+	Counter
+	closed atomic.Bool
+}
+
+// Go runs work on a new goroutine. After Close it drops the work, and reports false.
+func (g *Group) Go(work func()) bool {
+	// The work is counted before closed is read. So either Go sees the Close, or a Wait that follows the Close sees the work.
+	g.Add(1)
+	if g.closed.Load() {
+		g.Add(-1)
+		return false
+	}
+	go func() {
+		defer g.Add(-1)
+		work()
+	}()
+	return true
+}
+
+// Close makes Go refuse new work. It does not wait for the work that is running.
+func (g *Group) Close() { g.closed.Store(true) }
