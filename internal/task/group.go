@@ -1,4 +1,5 @@
-// Package task has what leash needs to own its goroutines: a group that waits for them, and the pause between retries.
+// Package task has what leash needs to own its goroutines: a group that waits for them, a singleflight,
+// and the pause between retries.
 package task
 
 import (
