@@ -13,6 +13,7 @@ import (
 	"github.com/leash/leash/internal/engine"
 	"github.com/leash/leash/internal/errs"
 	"github.com/leash/leash/internal/link"
+	"github.com/leash/leash/internal/redisurl"
 	"github.com/leash/leash/internal/sequence"
 	"github.com/leash/leash/internal/store"
 )
@@ -48,7 +49,7 @@ type Client struct {
 //	a timeout of 0s           the default       no limit
 //	TLS with addr, or an IP   each node's name  the first host's, unless tls_verify_node_host
 func Open(url string, opts ...Option) (*Client, error) {
-	conn, err := link.ParseURL(url)
+	conn, err := redisurl.Parse(url)
 	if err != nil {
 		return nil, fmt.Errorf("leash: open: %w", err)
 	}

@@ -12,7 +12,7 @@ import (
 
 	"github.com/redis/go-redis/v9"
 
-	"github.com/leash/leash/internal/link"
+	"github.com/leash/leash/internal/redisurl"
 )
 
 // meaning is what a URL decides, apart from tuning.
@@ -72,7 +72,7 @@ func leashMeaning(text string) (meaning, error) {
 		}
 		return d
 	}
-	o, err := link.ParseURL(text)
+	o, err := redisurl.Parse(text)
 	return meaning{
 		Addresses: o.InitAddress, Login: [2]string{o.Username, o.Password}, ClientName: o.ClientName,
 		SentinelLogin: [2]string{o.Sentinel.Username, o.Sentinel.Password}, Master: o.Sentinel.MasterSet,
@@ -123,7 +123,7 @@ func TestGoRedisURLsMeanTheSame(t *testing.T) {
 					compare(base + name + "=1&" + name + "=" + url.QueryEscape(value))
 				}
 			}
-			if _, err := link.ParseURL(base + name + "x=1"); err == nil {
+			if _, err := redisurl.Parse(base + name + "x=1"); err == nil {
 				t.Errorf("%s%sx=1 is accepted", base, name)
 			}
 		}

@@ -11,6 +11,7 @@ import (
 	"github.com/leash/leash"
 	"github.com/leash/leash/internal/cli/survey"
 	"github.com/leash/leash/internal/link"
+	"github.com/leash/leash/internal/redisurl"
 )
 
 const (
@@ -42,7 +43,7 @@ func (s *server) resolve(cmd *cobra.Command) error {
 }
 
 func (s *server) options() (rueidis.ClientOption, error) {
-	return link.ParseURL(cmp.Or(s.url, defaultURL))
+	return redisurl.Parse(cmp.Or(s.url, defaultURL))
 }
 
 // client logs nothing: each command reports what concerns it in its own words.

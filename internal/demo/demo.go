@@ -13,6 +13,7 @@ import (
 	"github.com/leash/leash"
 	"github.com/leash/leash/internal/keys"
 	"github.com/leash/leash/internal/link"
+	"github.com/leash/leash/internal/redisurl"
 )
 
 // lease is short so that the demo is.
@@ -26,7 +27,7 @@ type demo struct {
 
 // Run keeps to keys of its own under prefix, and removes them. It returns an error if a locked run goes wrong.
 func Run(ctx context.Context, out io.Writer, url, prefix string) (err error) {
-	options, err := link.ParseURL(url)
+	options, err := redisurl.Parse(url)
 	if err != nil {
 		return err
 	}

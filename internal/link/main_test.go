@@ -8,6 +8,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/leash/leash/internal/redisurl"
 	"github.com/leash/leash/internal/test/redistest"
 	"github.com/leash/leash/scripts"
 )
@@ -18,7 +19,7 @@ const patience = 30 * time.Second
 // connected returns a Link that replaces no connection within a test.
 func connected(t *testing.T, url string, replicas int) *Link {
 	t.Helper()
-	options, err := ParseURL(url)
+	options, err := redisurl.Parse(url)
 	if err != nil {
 		t.Fatal(err)
 	}

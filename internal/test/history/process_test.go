@@ -10,7 +10,7 @@ import (
 	"testing"
 
 	"github.com/leash/leash"
-	"github.com/leash/leash/internal/link"
+	"github.com/leash/leash/internal/redisurl"
 	"github.com/leash/leash/internal/test/redistest"
 )
 
@@ -59,7 +59,7 @@ func startProcess(t *testing.T, b *bed, name string, fast bool) *process {
 func (p *process) client() *leash.Client { return p.current.Load().client }
 
 func (p *process) boot() error {
-	conn, err := link.ParseURL(p.bed.url)
+	conn, err := redisurl.Parse(p.bed.url)
 	if err != nil {
 		return err
 	}

@@ -8,7 +8,7 @@ import (
 	"time"
 
 	"github.com/leash/leash"
-	"github.com/leash/leash/internal/link"
+	"github.com/leash/leash/internal/redisurl"
 	"github.com/leash/leash/internal/test/redistest"
 	"github.com/leash/leash/scripts"
 )
@@ -56,7 +56,7 @@ func sha(script string) string { return scripts.Load(script).SHA }
 
 // connect has the dialler take the detours, because a Cluster names its nodes' own addresses.
 func connect(url, prefix string, detours map[string]string, opts ...leash.Option) (*leash.Client, error) {
-	conn, err := link.ParseURL(url)
+	conn, err := redisurl.Parse(url)
 	if err != nil {
 		return nil, err
 	}

@@ -1,4 +1,5 @@
-package link
+// Package redisurl reads the URLs that name a Redis server, a Sentinel group or a Cluster.
+package redisurl
 
 import (
 	"net"
@@ -27,10 +28,10 @@ type urlParts struct {
 	query     url.Values
 }
 
-// ParseURL reads a Redis URL, a bare host:port, or either with a comma-separated list of hosts.
+// Parse reads a Redis URL, a bare host:port, or either with a comma-separated list of hosts.
 // A URL that only go-redis's grammar allows means what it means there.
 // No error quotes a part of the URL that could be a piece of a badly escaped password.
-func ParseURL(text string) (rueidis.ClientOption, error) {
+func Parse(text string) (rueidis.ClientOption, error) {
 	a, err := splitURL(strings.TrimSpace(text))
 	if err != nil {
 		return rueidis.ClientOption{}, err

@@ -1,4 +1,4 @@
-package link
+package redisurl
 
 import (
 	"maps"
@@ -23,7 +23,6 @@ func pattern(expression, example string) valueForm {
 var (
 	anyText     = valueForm{func(string) bool { return true }, ""}
 	anyFlag     = pattern(`^(|1|0|true|false)$`, "true")
-	anyNumber   = pattern(`^([+-]?[0-9]+)?$`, "10")
 	anyTimeout  = valueForm{func(value string) bool { _, ok := goRedisTimeout(value); return ok }, "5s"}
 	unitTimeout = pattern(`^([0-9.]+(ns|us|µs|ms|s|m|h))+$`, "5s")
 )
@@ -56,47 +55,17 @@ var goRedisParameters = map[string]valueForm{
 	"tls_verify_node_host":         anyFlag,
 	"username":                     anyText,
 	"write_timeout":                anyTimeout,
+}
 
-	// The rest tune go-redis's pools, retries and replica reads. They are checked, and have no effect.
-	"conn_max_idle_time":              anyTimeout,
-	"conn_max_lifetime":               anyTimeout,
-	"conn_max_lifetime_jitter":        anyTimeout,
-	"conn_max_lifetime_reap_interval": anyTimeout,
-	"context_timeout_enabled":         anyFlag,
-	"dialer_retries":                  anyNumber,
-	"dialer_retry_timeout":            anyTimeout,
-	"disableIdentity":                 anyFlag,
-	"disable_identity":                anyFlag,
-	"failing_timeout_seconds":         anyNumber,
-	"identitySuffix":                  anyText,
-	"identity_suffix":                 anyText,
-	"idle_timeout":                    anyTimeout,
-	"max_active_conns":                anyNumber,
-	"max_concurrent_dials":            anyNumber,
-	"max_conn_age":                    anyTimeout,
-	"max_idle_conns":                  anyNumber,
-	"max_redirects":                   anyNumber,
-	"max_retries":                     anyNumber,
-	"max_retry_backoff":               anyTimeout,
-	"min_idle_conns":                  anyNumber,
-	"min_retry_backoff":               anyTimeout,
-	"pipeline_min_idle_conns":         anyNumber,
-	"pipeline_pool_size":              anyNumber,
-	"pipeline_read_buffer_size":       anyNumber,
-	"pipeline_write_buffer_size":      anyNumber,
-	"pool_fifo":                       anyFlag,
-	"pool_size":                       anyNumber,
-	"pool_timeout":                    anyTimeout,
-	"read_buffer_size":                anyNumber,
-	"read_only":                       anyFlag,
-	"read_timeout":                    anyTimeout,
-	"replica_only":                    anyFlag,
-	"route_by_latency":                anyFlag,
-	"route_by_latency_tolerance":      anyTimeout,
-	"route_randomly":                  anyFlag,
-	"unstable_resp3":                  anyFlag,
-	"use_disconnected_replicas":       anyFlag,
-	"write_buffer_size":               anyNumber,
+// ignoredParameters tune go-redis's pools, retries and replica reads. Any value is accepted, and has no effect.
+var ignoredParameters = []string{
+	"conn_max_idle_time", "conn_max_lifetime", "conn_max_lifetime_jitter", "conn_max_lifetime_reap_interval",
+	"context_timeout_enabled", "dialer_retries", "dialer_retry_timeout", "disableIdentity", "disable_identity",
+	"failing_timeout_seconds", "identitySuffix", "identity_suffix", "idle_timeout", "max_active_conns", "max_concurrent_dials",
+	"max_conn_age", "max_idle_conns", "max_redirects", "max_retries", "max_retry_backoff", "min_idle_conns", "min_retry_backoff",
+	"pipeline_min_idle_conns", "pipeline_pool_size", "pipeline_read_buffer_size", "pipeline_write_buffer_size", "pool_fifo",
+	"pool_size", "pool_timeout", "read_buffer_size", "read_only", "read_timeout", "replica_only", "route_by_latency",
+	"route_by_latency_tolerance", "route_randomly", "unstable_resp3", "use_disconnected_replicas", "write_buffer_size",
 }
 
 func (f valueForm) allowsAll(values []string) bool {
@@ -111,6 +80,7 @@ func (a urlParts) checkQuery() error {
 			form, known = ownParameters[name]
 		}
 		switch {
+		case slices.Contains(ignoredParameters, name):
 		case !known:
 			shown := strconv.Quote(name)
 			if strings.Contains(a.RawQuery, "@") || a.hasAny("password", "sentinel_password") {

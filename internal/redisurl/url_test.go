@@ -1,4 +1,4 @@
-package link
+package redisurl
 
 import (
 	"errors"
@@ -10,6 +10,7 @@ import (
 	"github.com/redis/rueidis"
 
 	"github.com/leash/leash/internal/errs"
+	"github.com/leash/leash/internal/link"
 )
 
 // describe lists the addresses, and then what differs from the defaults.
@@ -79,16 +80,17 @@ var goodURLs = map[string]string{
 	"redis://s1:26379?master_name=m&password=p":                  "s1:26379 password=p set=m",
 	"redis://su:sp@a:1,b:2/1?master_name=m&username=u&password=p": "a:1,b:2 user=u password=p db=1 " +
 		"set=m sentinelUser=su sentinelPassword=sp",
-	"redis://":                                       "localhost:6379",
-	"redis://:secret@/2":                             "localhost:6379 password=secret db=2",
-	"redis://cache/2/#main":                          "cache:6379 db=2",
-	"redis://app@cache":                              "cache:6379",
-	"redis://app@cache?auth_empty_password=1":        "cache:6379 user=app",
-	"redis://cache?db=1&db=2&max_retries=-1":         "cache:6379 db=2",
-	"redis://cache?dial_timeout=0&write_timeout=-1s": "cache:6379 dial=876000h0m0s write=876000h0m0s",
-	"rediss://cache?skip_verify=&pool_size=":         "cache:6379 tls=true sentinelTLS=true",
-	"unix://localhost/run/redis.sock?pool_size=5":    "/run/redis.sock",
-	"a:1,b:2?master_set=m&dial_timeout=3":            "a:1,b:2 dial=3s set=m",
+	"redis://":                                             "localhost:6379",
+	"redis://:secret@/2":                                   "localhost:6379 password=secret db=2",
+	"redis://cache/2/#main":                                "cache:6379 db=2",
+	"redis://app@cache":                                    "cache:6379",
+	"redis://app@cache?auth_empty_password=1":              "cache:6379 user=app",
+	"redis://cache?db=1&db=2&max_retries=-1":               "cache:6379 db=2",
+	"redis://cache?dial_timeout=0&write_timeout=-1s":       "cache:6379 dial=876000h0m0s write=876000h0m0s",
+	"rediss://cache?skip_verify=&pool_size=":               "cache:6379 tls=true sentinelTLS=true",
+	"unix://localhost/run/redis.sock?pool_size=5":          "/run/redis.sock",
+	"cache?pool_size=many&read_timeout=6sec&read_only=yes": "cache:6379",
+	"a:1,b:2?master_set=m&dial_timeout=3":                  "a:1,b:2 dial=3s set=m",
 }
 
 // badURLs maps a URL to a part of its error. No error may show "hunter".
@@ -135,31 +137,28 @@ var badURLs = map[string]string{
 	"cache?master_name=m&master_set=m":             "not both",
 	"cache?master_name=m&sentinel_password=hunter": "not both",
 	"cache?pool_sise=5":                            `unknown URL parameter "pool_sise"`,
-	"cache?pool_size=many":                         "pool_size=10",
 	"cache?pool_size=5&dial_timeout=1.2.3s":        "timeout",
-	"cache?read_timeout=6sec":                      "read_timeout=5s",
 	"cache?dial_timeout=99999999999":               "dial_timeout=5s",
-	"cache?read_only=yes":                          "read_only=true",
 }
 
-func TestParseURL(t *testing.T) {
+func TestParse(t *testing.T) {
 	for text, want := range goodURLs {
-		if options, err := ParseURL(text); err != nil || describe(options) != want {
+		if options, err := Parse(text); err != nil || describe(options) != want {
 			t.Errorf("%q: got %q and error %v, want %q", text, describe(options), err, want)
 		}
 	}
 }
 
-func TestParseURLShowsTheRightForm(t *testing.T) {
+func TestParseShowsTheRightForm(t *testing.T) {
 	for text, hint := range badURLs {
-		options, err := ParseURL(text)
+		options, err := Parse(text)
 		if !errors.Is(err, errs.ErrInvalid) || !strings.Contains(err.Error(), hint) || strings.Contains(err.Error(), "hunter") {
 			t.Errorf("%q: got %q and error %v, want ErrInvalid with %q", text, describe(options), err, hint)
 		}
 	}
 }
 
-func TestParseURLChoosesTheCertificatesName(t *testing.T) {
+func TestParseChoosesTheCertificatesName(t *testing.T) {
 	for text, want := range map[string]string{
 		"rediss://cache:6380":                      "cache",
 		"rediss://10.0.0.1":                        "", // each node's own address
@@ -170,7 +169,7 @@ func TestParseURLChoosesTheCertificatesName(t *testing.T) {
 		"rediss://cache?master_name=m":             "cache",
 		"rediss://cache?tls_verify_node_host=true": "",
 	} {
-		options, err := ParseURL(text)
+		options, err := Parse(text)
 		if err != nil {
 			t.Fatal(err)
 		}
@@ -193,26 +192,26 @@ func TestPasswordAdviceIsComplete(t *testing.T) {
 			if char < ' ' || char > '~' || strings.ContainsRune(advice, char) {
 				written = "hunter" + strings.ReplaceAll(url.QueryEscape(string(char)), "+", "%20") + "x"
 			}
-			if options, err := ParseURL(fmt.Sprintf(form, written)); err != nil || options.Password != password {
+			if options, err := Parse(fmt.Sprintf(form, written)); err != nil || options.Password != password {
 				t.Errorf("%s with %q: got %q and error %v", form, written, describe(options), err)
 			}
-			if _, err := ParseURL(fmt.Sprintf(form, password)); err != nil && strings.Contains(err.Error(), "hunter") {
+			if _, err := Parse(fmt.Sprintf(form, password)); err != nil && strings.Contains(err.Error(), "hunter") {
 				t.Errorf("%s with %q: the password is shown: %v", form, password, err)
 			}
 		}
 	}
 }
 
-func FuzzParseURL(f *testing.F) {
+func FuzzParse(f *testing.F) {
 	for _, table := range []map[string]string{goodURLs, badURLs} {
 		for text := range table {
 			f.Add(text)
 		}
 	}
 	f.Fuzz(func(t *testing.T, text string) {
-		options, err := ParseURL(text)
+		options, err := Parse(text)
 		if err == nil {
-			err = Check(options)
+			err = link.Check(options)
 			if err != nil {
 				t.Fatalf("accepted options that cannot connect: %v", err)
 			}
@@ -222,11 +221,11 @@ func FuzzParseURL(f *testing.F) {
 
 		// As a password, the text survives if it is escaped, and is never shown if it is not.
 		password := "hunter" + text + "hunter"
-		options, err = ParseURL("redis://" + url.UserPassword("app", password).String() + "@a:1,b:2")
+		options, err = Parse("redis://" + url.UserPassword("app", password).String() + "@a:1,b:2")
 		if err != nil || options.Password != password || len(options.InitAddress) != 2 {
 			t.Fatalf("the escaped password gave %q and error %v", describe(options), err)
 		}
-		options, err = ParseURL("redis://app:" + password + "@cache")
+		options, err = Parse("redis://app:" + password + "@cache")
 		if shown := fmt.Sprint(options.InitAddress, err); strings.Contains(shown, "hunter") && !strings.Contains(text, "@") {
 			t.Fatalf("the password is shown: %s", shown)
 		}
