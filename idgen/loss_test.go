@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"slices"
 	"strings"
+	"sync"
 	"testing"
 	"time"
 
@@ -272,6 +273,97 @@ func TestOneStripeStopsThemAll(t *testing.T) {
 		loseEachStripe(t, url, func(key string) { admin.Do("DEL", key) })
 		admin.Do("FLUSHALL")
 		loseEachStripe(t, url, func(key string) { admin.Do("HSET", key, "next", "7") })
+	})
+}
+
+// No client that has seen the lost stripes is left, and each of them was far ahead of the others.
+func TestAShardThatLosesItsDataRepeatsNoID(t *testing.T) {
+	cluster := redistest.StartCluster(t, 3, 0)
+	connect := func(opts ...idgen.Option) *idgen.Generator {
+		return open(t, cluster.URL()).GetIDGenerator("s", append(opts, idgen.Stripes(3), idgen.Block(1))...)
+	}
+	for _, lost := range [][]int64{{0}, {1}, {2}, {1, 2}, {0, 2}} {
+		for _, advances := range []bool{false, true} {
+			for _, master := range cluster.Servers {
+				master.Do("FLUSHALL")
+			}
+			var all []int64
+			for ids := connect(counts); len(all) < 300; {
+				all = append(all, next(t, ids))
+				if slices.Contains(lost, (all[len(all)-1]+1)%3) { // the next reservation is from a stripe that will be lost
+					batch, err := ids.NextN(t.Context(), 50)
+					wantErr(t, err, nil)
+					all = append(all, batch...)
+				}
+			}
+			for _, stripe := range lost {
+				cluster.MasterOf(stripeKeys()[stripe]).Do("FLUSHALL")
+			}
+			if advances {
+				wantErr(t, connect().AdvanceTo(t.Context(), 1), nil)
+			}
+			later := draw(t, connect(), 30)
+			wantUnique(t, append(all, later...))
+			allRaised := advances && lost[0] == 0 // AdvanceTo brings every stripe to where the first one stands
+			for _, id := range later {
+				wantEqual(t, id > sixteenDigits, allRaised || slices.Contains(lost, id%3))
+			}
+		}
+	}
+}
+
+func TestALostStripeThatTheClockCannotReplaceIsARewind(t *testing.T) {
+	onEachServer(t, func(t *testing.T, url string, admin *redistest.Node) {
+		for _, opts := range []options{{idgen.Start(1 << 60), idgen.Step(1)}, {counts, idgen.Step(1_000_000)}} {
+			admin.Do("FLUSHALL")
+			opts = append(opts, idgen.Stripes(3), idgen.Block(1))
+			draw(t, open(t, url).GetIDGenerator("s", opts...), 3)
+			admin.Do("DEL", stripeKeys()[1])
+			unasked := open(t, url).GetIDGenerator("s", opts[1:]...)
+			wantErr(t, unasked.AdvanceTo(t.Context(), 1), leash.ErrInvalid)
+			wantErr(t, errOf(drawUntilError(t, open(t, url).GetIDGenerator("s", opts[1:]...))), idgen.ErrRewound)
+		}
+	})
+}
+
+// The name's creator stops before it has made stripe 1, or before it has recorded that in stripe 0.
+func TestAStripeThatWasNeverUsedCountsUntilItIsLost(t *testing.T) {
+	server := redistest.Start(t)
+	connect := func(url string, opts ...idgen.Option) *idgen.Generator {
+		return open(t, url).GetIDGenerator("s", append(opts, idgen.Stripes(3), idgen.Block(1))...)
+	}
+	for _, stopsAt := range []string{stripeKeys()[1], "HDEL"} {
+		server.Do("FLUSHALL")
+		proxy := redistest.NewProxy(t, server.Addr)
+		held, _ := proxy.HoldRequest(stopsAt)
+		creator := open(t, proxy.URL())
+		var creating sync.WaitGroup
+		creating.Go(func() { _ = creator.GetIDGenerator("s", counts, idgen.Stripes(3)).AdvanceTo(t.Context(), 1) })
+		redistest.Eventually(t, "the creator to send "+stopsAt, func() bool {
+			select {
+			case <-held:
+				return true
+			default:
+				return false
+			}
+		})
+		wantErr(t, creator.Close(), nil)
+		creating.Wait()
+
+		wantCounting(t, connect(server.URL()))
+		server.Do("DEL", stripeKeys()[1])
+		for _, id := range draw(t, connect(server.URL()), 3) {
+			wantEqual(t, id > sixteenDigits, id%3 == 1)
+		}
+	}
+}
+
+func TestAClientWithStartMakesALostStripeCountAgain(t *testing.T) {
+	onEachServer(t, func(t *testing.T, url string, admin *redistest.Node) {
+		opts := options{counts, idgen.Stripes(3), idgen.Block(1)}
+		wantCounting(t, open(t, url).GetIDGenerator("s", opts...))
+		admin.Do("DEL", stripeKeys()[1])
+		wantCounting(t, open(t, url).GetIDGenerator("s", opts...))
 	})
 }
 

@@ -33,7 +33,7 @@ func (t trip) advance(stripe int, m mode, to mark, asked position) (mark, *link.
 	if tooSparse {
 		to.floor = anyFloor
 	}
-	a, failure := t.write(advanceScript, keys, string(m), string(to.floor), to.position.String(), asked.String())
+	a, failure := t.write(advanceScript, keys, string(m), string(to.floor), to.position.String(), asked.String(), t.pendingFields(stripe))
 	switch {
 	case a.status == absent && tooSparse:
 		return mark{}, final(errTooSparse)
@@ -53,21 +53,60 @@ func (t trip) create(stripe int, seen, highest mark) *link.Failure {
 		return failure
 	}
 	if stripe != 0 {
-		_, failure = t.establish(stripe, first, seen, highest)
+		failure = t.createLater(stripe, first, seen, highest)
+		if failure == nil {
+			failure = t.clearPending(stripe)
+		}
 		if failure != nil {
 			return failure
 		}
 	}
 	// A stripe that exists can be used while the first one's master is down, so make them all now.
 	// One that fails is made when its turn comes.
-	t.deadline = time.Now().Add(patience / 2)
+	brief := t
+	brief.deadline = time.Now().Add(patience / 2)
 	_ = t.eachStripe(1, func(other int) error {
-		if other != stripe && t.mark(other) == (mark{}) { // else it may be gone, which its turn must find out
-			_, _ = t.advance(other, createOnly, first, 0)
+		if other == stripe || t.mark(other) != (mark{}) { // it may be gone, which its turn must find out
+			return nil
+		}
+		failure := brief.createLater(other, first, mark{}, highest)
+		if failure == nil {
+			_ = t.clearPending(other)
 		}
 		return nil
 	})
 	return nil
+}
+
+// createLater creates a stripe other than the first, which stands at first.
+func (t trip) createLater(stripe int, first, seen, highest mark) *link.Failure {
+	lost, failure := t.lostIfAbsent(stripe, first)
+	if failure != nil {
+		return failure
+	}
+	if lost && seen == (mark{}) {
+		seen = mark{max(first.position, highest.counted()), noFloor}
+		highest.position = max(highest.position, first.position)
+	}
+	_, failure = t.establish(stripe, first, seen, highest)
+	return failure
+}
+
+// raiseLater brings a stripe other than the first to where that one stands.
+func (t trip) raiseLater(stripe int, first mark) *link.Failure {
+	lost, failure := t.lostIfAbsent(stripe, first)
+	if failure != nil {
+		return failure
+	}
+	to := first
+	if lost {
+		to.floor = clockFloor
+	}
+	_, failure = t.advance(stripe, mayRaise, to, first.counted())
+	if failure != nil {
+		return failure
+	}
+	return t.clearPending(stripe)
 }
 
 // claim makes sure that the sequence's own key has its definition, and returns where that counter stands. New stripes
@@ -130,10 +169,7 @@ func (s *sequence) advanceTo(ctx context.Context, p policy, least int64) error {
 	})
 	if err == nil {
 		err = t.eachStripe(1, func(stripe int) error {
-			return t.retry(func() *link.Failure {
-				_, failure := t.advance(stripe, mayRaise, first, first.counted())
-				return failure
-			})
+			return t.retry(func() *link.Failure { return t.raiseLater(stripe, first) })
 		})
 	}
 	if errors.Is(err, context.Canceled) && s.pool.closed() {

@@ -91,7 +91,7 @@ func (t trip) reserveOnce(stripe int, r request) (grant, *link.Failure) {
 	sent := time.Now()
 	a, failure := t.write(reserveScript, t.keys[stripe:stripe+1], seen.position.String(), decimal(t.policy.start),
 		highest.position.String(), strconv.FormatBool(t.vouched.Load()), ceiling.String(), decimal(width), decimal(math.MaxInt64-width),
-		decimal(points.residue), decimal(points.stride), decimal(r.wanted), strconv.FormatBool(seen.floor == noFloor))
+		decimal(points.residue), decimal(points.stride), decimal(r.wanted), strconv.FormatBool(seen.floor == noFloor), pendingField(stripe))
 	switch {
 	case failure != nil:
 		return grant{}, failure
@@ -99,6 +99,8 @@ func (t trip) reserveOnce(stripe int, r request) (grant, *link.Failure) {
 		return grant{}, t.create(stripe, seen, highest)
 	case a.status == unvouched:
 		return grant{}, t.vouch()
+	case a.status == pending:
+		return grant{}, t.clearPending(stripe)
 	case a.status == behind && seen.counted() > a.position(1):
 		// The counter was lost after it had counted past the clock, and a client that did not know has made it anew.
 		return grant{}, final(rewindError{height: highest.position})

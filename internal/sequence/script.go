@@ -32,6 +32,7 @@ const (
 	early     status = "early"
 	behind    status = "behind"
 	unvouched status = "unvouched"
+	pending   status = "pending"
 	counter   status = "counter"
 	expiring  status = "expiring"
 )

@@ -8,6 +8,7 @@
 -- ARGV[4]  the floor of a counter that is created or adopted: "none" or "clock". With "", none is created
 -- ARGV[5]  the least value that it is to have
 -- ARGV[6]  the part of ARGV[5] that must not lie beyond the clock, if the counter follows the clock
+-- ARGV[7]  the "pending" fields that a new counter gets if it counts, with spaces between them
 -- Reply    {"ok", floor, value}, always after a write, so that WAIT covers it
 --          {"absent"}, {"foreign"}, {"future"} or {"rewound", value, height}, with nothing changed
 -- Safe to run twice: at worst, adopting skips one more ID.
@@ -52,6 +53,9 @@ if adopting and definition ~= '' then
   redis.call('rename', KEYS[2], key)
 else
   writeCounter(key, definition, value)
+end
+if new and definition == counted then
+  for field in string.gmatch(ARGV[7], '%S+') do redis.call('hset', key, field, '1') end
 end
 -- This field keeps a late rewind.lua from undoing AdvanceTo.
 if mode ~= 'create' and definition == counted and definition ~= '' then redis.call('hset', key, 'advanced', value) end

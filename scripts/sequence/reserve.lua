@@ -17,13 +17,14 @@
 -- ARGV[11]  the distance between IDs
 -- ARGV[12]  how many are wanted
 -- ARGV[13]  "true" if the counter still counted at the caller's mark, which may then lie years beyond the clock
+-- ARGV[14]  the field that keeps this stripe from giving IDs, if it counts
 -- Reply     {"ok", "none", start}
 --           {"ok", "clock", first, count}   count is at least 1, and may be less than wanted
 --           {"rewound", value, height}      the rewind is recorded, by this call or an earlier one
 --           {"early", microseconds}         the next ID is due after so long
 --           {"behind", value, clock}        the counter, or the caller's mark, lies beyond the clock
 --           {"future"}                      ARGV[4] lies beyond the clock
---           {"absent"}, {"foreign"}, {"unvouched"} or {"overflow"}, with nothing changed
+--           {"absent"}, {"foreign"}, {"unvouched"}, {"pending"} or {"overflow"}, with nothing changed
 -- Safe to run twice: the first IDs become a gap.
 --include sequence
 local key, counted, clocked, mark, least = KEYS[1], ARGV[1], ARGV[2], ARGV[3], ARGV[4]
@@ -39,6 +40,7 @@ if definition == counted then
     recordRewind(key, definition, value, height)
   end
   if height then return {'rewound', value, height} end
+  if definition ~= '' and redis.call('hexists', key, ARGV[14]) == 1 then return {'pending'} end
 
   local start = below(value, least) and least or value
   if below(ceiling, start) then return {'overflow'} end

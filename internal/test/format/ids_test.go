@@ -57,7 +57,7 @@ func TestStoredSequencesGoOnWithNoOption(t *testing.T) {
 
 		// A stripe whose master was down when the name was made counts as the first one does.
 		s.redis.Do("DEL", "app:striped:leash:stripe:1:0b3t")
-		s.redis.Do("HSET", "app:striped", "next", "200")
+		s.redis.Do("HSET", "app:striped", "next", "200", "pending:1", "1")
 		s.client = s.newClient()
 		if ids := s.drawIDs("striped", idgen.Stripes(3)); ids[2] > 210 {
 			s.Fatalf("the stripes gave %d", ids)
