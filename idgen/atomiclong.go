@@ -64,7 +64,7 @@ func (a *AtomicLong) GetAndDelete(ctx context.Context) (int64, error) {
 // Expire has Redis delete the counter after ttl, in place of any earlier TTL. It reports false if the counter is absent.
 // ttl must be positive, and is rounded up to milliseconds.
 //
-// It refuses a generator's counter as [AtomicLong.GetAndDelete] does. The first release of leash refuses a counter that has a TTL.
+// It refuses a generator's counter as [AtomicLong.GetAndDelete] does.
 func (a *AtomicLong) Expire(ctx context.Context, ttl time.Duration) (bool, error) {
 	return (*sequence.AtomicLong)(a).Expire(ctx, ttl)
 }

@@ -1,131 +1,128 @@
 package compat
 
 import (
-	"slices"
+	"bufio"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"strings"
 	"sync"
 	"testing"
-	"time"
 
-	"github.com/leash/leash/internal/keys"
 	"github.com/leash/leash/internal/test/compat/testdata/peer"
-	"github.com/leash/leash/internal/test/leaktest"
 	"github.com/leash/leash/internal/test/redistest"
 )
 
-// longLease outlasts patience, so that no expiry can stand in for a release.
-const longLease = 2 * time.Minute
+// The commits that write each format version. Version 2 is the last release.
+const version1, version2 = "b0aee08", "ba0b1b2"
 
-func TestMain(m *testing.M) { leaktest.Main(m) }
-
-// scenarios run one after another, so that the busy ones do not delay the timed ones.
-var scenarios = []struct {
-	name string
-	play func(*testing.T, *scene)
-}{
-	{"contention", contention},
-	{"sharing", sharing},
-	{"waking", waking},
-	{"cancelled waiter", cancelledWaiter},
-	{"fair order", fairOrder},
-	{"mixed queue", mixedQueue},
-	{"hand-off", handOff},
-	{"renewal", renewal},
-	{"export", export},
-	{"latch", latch},
-	{"newer holds", newerHolds},
-	{"sequences", sequences},
-	{"expiring counter", expiringCounter},
+// The test binary is today's peer.
+func TestMain(m *testing.M) {
+	if len(os.Args) > 1 && strings.HasPrefix(os.Args[1], "redis://") {
+		peer.Main()
+		return
+	}
+	m.Run()
 }
 
-func TestBesideTheFirstRelease(t *testing.T) {
-	server := redistest.Start(t) // first, so that nothing is built for a test that is skipped
-	program := buildFirstRelease(t)
-	together(t, map[string]bool{"standalone": false, "cluster": true}, func(t *testing.T, clustered bool) {
-		s := &scene{program: program, url: server.URL(), masters: []*redistest.Server{server}, ledger: redistest.Start(t)}
-		s.masterOf = func(string) *redistest.Server { return server }
-		if clustered {
-			cluster := redistest.StartCluster(t, 3, 0, "--cluster-node-timeout", "60000")
-			s.url, s.masters, s.masterOf = cluster.URL(), cluster.Servers, cluster.MasterOf
+func TestBesideEarlierVersions(t *testing.T) {
+	url := redistest.Start(t).URL()
+	today, last := os.Args[0], build(t, version2, "")
+	t.Run("data of version 1", func(t *testing.T) { useInTurn(t, url, build(t, version1, "version1"), today) })
+	t.Run("data of version 2", func(t *testing.T) { useInTurn(t, url, last, today, last) })
+	t.Run("data of today", func(t *testing.T) { useInTurn(t, url, today, last, today) })
+	for _, kinds := range [][2]string{
+		{"lock", "lock"}, {"fair", "fair"}, {"multi", "lock"}, {"lock", "multi"}, {"mutex", "mutex"},
+		{"write", "write"}, {"write", "read"}, {"read", "write"}, {"semaphore", "semaphore"}, {"permits", "permits"},
+		{"once", "once"}, {"election", "election"},
+	} {
+		t.Run(fmt.Sprint("the last release holds ", kinds), func(t *testing.T) { exclude(t, url, last, kinds[0], today, kinds[1]) })
+		t.Run(fmt.Sprint("today holds ", kinds), func(t *testing.T) { exclude(t, url, today, kinds[0], last, kinds[1]) })
+	}
+}
+
+// useInTurn has the first program create the data, and each later one go on from where it stands.
+func useInTurn(t *testing.T, url string, programs ...string) {
+	var before map[string]int64
+	action := "create"
+	for i, program := range programs {
+		var values map[string]int64
+		line, _ := start(t, program, url, action)
+		check(t, json.Unmarshal([]byte(line), &values))
+		for name, old := range before {
+			clock := strings.HasPrefix(name, "clock")
+			if clock && values[name] <= old || !clock && values[name] != old+1 {
+				t.Errorf("program %d took the %s from %d to %d", i, name, old, values[name])
+			}
 		}
-		s = s.withLease(t, longLease)
-		for _, scenario := range scenarios {
-			t.Run(scenario.name, func(t *testing.T) { scenario.play(t, s) })
+		before, action = values, "use"
+	}
+}
+
+// exclude checks that the rival is refused while the holder has the lock, and only then.
+func exclude(t *testing.T, url, holder, held, rival, wanted string) {
+	try := func(program, kind, want string) (stop func()) {
+		got, stop := start(t, program, url, kind)
+		if got != want {
+			t.Fatalf("the %s was %s, want %s", kind, got, want)
+		}
+		return stop
+	}
+	unlock := try(holder, held, "held")
+	try(rival, wanted, "refused")
+	unlock()
+	if held != "once" { // its result is kept
+		try(rival, wanted, "held")
+	}
+}
+
+// start returns the first line that a peer prints, and a function that ends the peer. Each test has its own key prefix.
+func start(t *testing.T, program, url, action string) (line string, stop func()) {
+	cmd := exec.Command(program, url, t.Name(), action)
+	cmd.Stderr = os.Stderr
+	in, err := cmd.StdinPipe()
+	check(t, err)
+	out, err := cmd.StdoutPipe()
+	check(t, err)
+	check(t, cmd.Start())
+	stop = sync.OnceFunc(func() {
+		if err := errors.Join(in.Close(), cmd.Wait()); err != nil {
+			t.Errorf("the peer failed at %q: %v", action, err)
 		}
 	})
+	t.Cleanup(stop)
+	line, err = bufio.NewReader(out).ReadString('\n')
+	check(t, err)
+	return strings.TrimSpace(line), stop
 }
 
-// scene is a client of each release, on one topology.
-type scene struct {
-	old, today *side
-
-	program  string
-	url      string
-	masters  []*redistest.Server
-	masterOf func(key string) *redistest.Server
-	ledger   *redistest.Server
-}
-
-// withLease returns the scene with two new clients.
-func (s scene) withLease(t *testing.T, lease time.Duration) *scene {
-	config := func(label string) peer.Config {
-		return peer.Config{Label: label, URL: s.url, Lease: lease, Ledger: s.ledger.Addr}
+// build returns the path of the peer, as built in a commit's own tree.
+func build(t *testing.T, commit, tags string) string {
+	tree := t.TempDir()
+	archive, program := filepath.Join(tree, "tree.tar"), filepath.Join(tree, "peer.exe")
+	output, err := exec.Command("git", "-C", "../../..", "archive", "-o", archive, commit).CombinedOutput()
+	if err != nil {
+		giveUp := t.Skipf
+		if os.Getenv("CI") != "" {
+			giveUp = t.Fatalf
+		}
+		giveUp("this test needs git, and a clone that has commit %s: %v: %s", commit, err, output)
 	}
-	s.old, s.today = startSide(t, inChild(s.program), config("old")), startSide(t, peer.Serve, config("today"))
-	return &s
-}
-
-func (s *scene) bothWays(t *testing.T, play func(t *testing.T, first, second *side)) {
-	ways := map[string][2]*side{"old first": {s.old, s.today}, "today first": {s.today, s.old}}
-	together(t, ways, func(t *testing.T, way [2]*side) { play(t, way[0], way[1]) })
-}
-
-// queue starts a call for the lock, and returns once it has a place in Redis.
-func (s *scene) queue(t *testing.T, who *side, l peer.Lock) call {
-	t.Helper()
-	name := l.Names[0]
-	places := func() int64 { return s.masterOf(name).Int("ZCOUNT", keys.Queue(name), "-inf", "(0") }
-	before := places()
-	waiter := who.start(t, peer.Request{Op: "lock", Lock: l})
-	redistest.Eventually(t, "a place in the queue", func() bool { return waiter.finished() || places() > before })
-	waiter.wantWaiting()
-	return waiter
-}
-
-// together is not t.Parallel, which would run only one case for each core: they mostly wait.
-func together[Case any](t *testing.T, cases map[string]Case, play func(*testing.T, Case)) {
-	var running sync.WaitGroup
-	for name, c := range cases {
-		running.Go(func() { t.Run(name, func(t *testing.T) { play(t, c) }) })
+	run := func(name string, args ...string) {
+		cmd := exec.Command(name, args...)
+		cmd.Dir, cmd.Env = tree, append(os.Environ(), "GOWORK=off")
+		if output, err := cmd.CombinedOutput(); err != nil {
+			t.Fatalf("%s failed in commit %s: %v\n%s", name, commit, err, output)
+		}
 	}
-	running.Wait()
-}
-
-var (
-	plain     = peer.Lock{Kind: "lock"}
-	mutex     = peer.Lock{Kind: "mutex"}
-	reader    = peer.Lock{Kind: "read"}
-	writer    = peer.Lock{Kind: "write"}
-	onePermit = semaphore(1)
-)
-
-func semaphore(permits int) peer.Lock { return peer.Lock{Kind: "semaphore", Permits: permits} }
-
-func multi(members ...string) peer.Lock { return peer.Lock{Kind: "multi", Names: members} }
-
-func with(l peer.Lock, options ...string) peer.Lock {
-	l.Options = slices.Concat(l.Options, options)
-	return l
-}
-
-// named puts the test's name before the lock's names. A lock that has none is called "a".
-func named(t *testing.T, l peer.Lock) peer.Lock {
-	if l.Names = slices.Clone(l.Names); l.Names == nil {
-		l.Names = []string{"a"}
-	}
-	for i, name := range l.Names {
-		l.Names[i] = t.Name() + ":" + name
-	}
-	return l
+	const source = "./internal/test/compat/testdata"
+	run("tar", "-xf", archive, "--exclude", "internal/test")
+	check(t, os.CopyFS(filepath.Join(tree, source), os.DirFS("testdata")))
+	run("go", "build", "-buildvcs=false", "-tags", tags, "-o", program, source)
+	return program
 }
 
 func check(t *testing.T, err error) {

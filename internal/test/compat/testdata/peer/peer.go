@@ -1,4 +1,4 @@
-// Package peer drives one leash.Client by lines of JSON. It must compile against the first release.
+// Package peer is the program that the tests build from each version's own code.
 package peer
 
 import (
@@ -7,148 +7,99 @@ import (
 	"errors"
 	"fmt"
 	"io"
-	"sync"
-	"time"
-
-	"github.com/redis/rueidis"
+	"log"
+	"os"
+	"strconv"
+	"strings"
 
 	"github.com/leash/leash"
+	"github.com/leash/leash/idgen"
 )
 
-// Config is the first line of the input.
-type Config struct {
-	Label string
-	URL   string
-	Lease time.Duration
-	// Ledger is the address of another server, which keeps what the locks guard.
-	Ledger string
-}
+// doer runs work under a hold.
+type doer func(ctx context.Context, work func(context.Context) error) error
 
-// Request is each later line. It runs on a goroutine of its own.
-type Request struct {
-	ID     int
-	Op     string // a key of Ops
-	Lock   Lock
-	Name   string // of a latch or a sequence
-	Count  int
-	Of     int    // the earlier request whose hold this one uses, or which it cancels
-	Import string // an exported hold
-}
+var (
+	ctx    = context.Background()
+	noWait = leash.MaxWait(0)
 
-// Reply answers the Request with the same ID.
-type Reply struct {
-	ID          int
-	Err         string
-	NotAcquired bool
-	Number      int64 // a token or a count
-	Text        string
-	Values      []string
-}
+	// version2.go replaces these, unless the build is of version 1.
+	addVersion2Locks  = func(*leash.Client, map[string]doer) {}
+	addVersion2Values = func(*leash.Client, map[string]int64) {}
+)
 
-// Op serves one kind of request.
-type Op func(*Peer, context.Context, Request) (Reply, error)
-
-// Ops has the requests that a peer serves.
-var Ops = map[string]Op{
-	"cancel":     (*Peer).cancel,
-	"lock":       (*Peer).lock,
-	"unlock":     (*Peer).unlock,
-	"export":     (*Peer).export,
-	"contend":    (*Peer).contend,
-	"set latch":  (*Peer).setLatch,
-	"count down": (*Peer).countDown,
-	"wait":       (*Peer).wait,
-	"draw":       (*Peer).draw,
-}
-
-// Peer is a Client, and what its requests have left open.
-type Peer struct {
-	Client *leash.Client
-	label  string
-	ledger rueidis.Client
-
-	mu      sync.Mutex // guards the maps, which go by request ID, and the output
-	holds   map[int]*leash.Hold
-	cancels map[int]context.CancelFunc
-}
-
-// Serve answers requests until the input ends.
-func Serve(in io.Reader, out io.Writer) error {
-	requests, replies := json.NewDecoder(in), json.NewEncoder(out)
-	var config Config
-	if err := requests.Decode(&config); err != nil {
-		return err
+// Main takes a URL, a key prefix and an action. For "create" and "use" it prints what use returns, as JSON.
+// Any other action is a kind of lock: Main prints "refused", or prints "held" and keeps the lock until its input ends.
+func Main() {
+	c, action := must(leash.Open(os.Args[1], leash.WithKeyPrefix(os.Args[2]))), os.Args[3]
+	defer c.Close()
+	if action == "create" || action == "use" {
+		check(json.NewEncoder(os.Stdout).Encode(use(c, action == "create")))
+		return
 	}
-	client, err := leash.Open(config.URL, leash.WithLabel(config.Label), leash.WithLease(config.Lease))
-	if err != nil {
-		return err
+	locks := map[string]doer{
+		"lock":      c.GetLock("n", noWait).Do,
+		"fair":      c.GetLock("n", noWait, leash.Fair()).Do,
+		"multi":     c.GetMultiLock([]string{"m", "n"}, noWait).Do,
+		"mutex":     c.GetMutex("n", noWait).Do,
+		"read":      c.GetReadWriteLock("n", noWait).ReadLock().Do,
+		"write":     c.GetReadWriteLock("n", noWait).WriteLock().Do,
+		"semaphore": c.GetSemaphore("n", 1, noWait).Do,
 	}
-	defer client.Close()
-	ledger, err := rueidis.NewClient(rueidis.ClientOption{
-		InitAddress: []string{config.Ledger}, ForceSingleClient: true, DisableCache: true, PipelineMultiplex: -1,
+	addVersion2Locks(c, locks)
+	err := locks[action](ctx, func(context.Context) error {
+		fmt.Println("held")
+		_, err := io.ReadAll(os.Stdin)
+		return err
 	})
-	if err != nil {
-		return err
+	if errors.Is(err, leash.ErrNotAcquired) {
+		fmt.Println("refused")
+		return
 	}
-	defer ledger.Close()
-	p := &Peer{
-		Client: client, label: config.Label, ledger: ledger,
-		holds: map[int]*leash.Hold{}, cancels: map[int]context.CancelFunc{},
-	}
+	check(err)
+}
 
-	var running sync.WaitGroup
-	defer running.Wait()
-	serving, stop := context.WithCancel(context.Background())
-	defer stop()
-	for {
-		var request Request
-		if err := requests.Decode(&request); errors.Is(err, io.EOF) {
-			return nil
-		} else if err != nil {
-			return err
+// use moves everything that outlasts a client on by one step. What follows the clock gives a time,
+// and its name starts with "clock". All else gives how many steps it has taken.
+func use(c *leash.Client, create bool) map[string]int64 {
+	next := func(name string, opts ...idgen.Option) int64 {
+		if create {
+			opts = append(opts, idgen.Start(1))
 		}
-		ctx, cancel := context.WithCancel(serving)
-		p.mu.Lock()
-		p.cancels[request.ID] = cancel
-		p.mu.Unlock()
-		running.Go(func() {
-			reply := p.answer(ctx, request)
-			p.mu.Lock()
-			defer p.mu.Unlock()
-			_ = replies.Encode(reply) // it fails only if the test has gone
-		})
+		return must(c.GetIDGenerator(name, append(opts, idgen.Block(1))...).Next(ctx))
 	}
-}
-
-func (p *Peer) answer(ctx context.Context, r Request) Reply {
-	op, known := Ops[r.Op]
-	if !known {
-		return Reply{ID: r.ID, Err: fmt.Sprintf("unknown op %q", r.Op)}
+	token := func(name string, fenced leash.LockOption) int64 {
+		hold := must(c.GetLock(name, fenced).Lock(ctx))
+		token, _ := leash.Token(hold.Context(), name)
+		check(hold.Unlock())
+		return token
 	}
-	reply, err := op(p, ctx, r)
-	if reply.ID = r.ID; err != nil {
-		reply.Err, reply.NotAcquired = err.Error(), errors.Is(err, leash.ErrNotAcquired)
+	latch, three := c.GetCountDownLatch("latch"), idgen.Stripes(3)
+	must(latch.TrySetCount(ctx, 100))
+	check(latch.CountDown(ctx))
+	order := must(c.GetOrderNumbers("orders").Next(ctx))
+	values := map[string]int64{
+		"plain IDs":      next("plain"),
+		"stepped IDs":    next("stepped", idgen.Step(10)) / 10,
+		"striped IDs":    (next("striped", three) + next("striped", three) + next("striped", three) + 3) / 9,
+		"atomic long":    must(c.GetAtomicLong("long").IncrementAndGet(ctx)),
+		"latch":          100 - must(latch.Count(ctx)),
+		"Redisson token": token("java", leash.RedissonTokens()),
+		"clock token":    token("fenced", leash.Fenced()),
+		"clock IDs":      next("clock", idgen.ClockFloor()),
+		"clock orders":   must(strconv.ParseInt(strings.ReplaceAll(order, "-", ""), 10, 64)),
 	}
-	return reply
+	addVersion2Values(c, values)
+	return values
 }
 
-func (p *Peer) cancel(_ context.Context, r Request) (Reply, error) {
-	p.mu.Lock()
-	defer p.mu.Unlock()
-	p.cancels[r.Of]()
-	return Reply{}, nil
+func must[T any](value T, err error) T {
+	check(err)
+	return value
 }
 
-// Hold returns the hold that the request with that ID got, or nil.
-func (p *Peer) Hold(id int) *leash.Hold {
-	p.mu.Lock()
-	defer p.mu.Unlock()
-	return p.holds[id]
-}
-
-// Keep lets later requests name the hold by id.
-func (p *Peer) Keep(id int, hold *leash.Hold) {
-	p.mu.Lock()
-	defer p.mu.Unlock()
-	p.holds[id] = hold
+func check(err error) {
+	if err != nil {
+		log.Fatal(err)
+	}
 }
