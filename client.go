@@ -75,14 +75,14 @@ func New(conn rueidis.ClientOption, opts ...Option) (*Client, error) {
 	s.observer = s.observer.Guarded(s.log)
 	id := uuid.NewString()
 	redis := store.New(store.Config{
-		Link: l, Prefix: s.prefix, ClientID: id, Place: s.heartbeat * 5 / 2, WithoutJava: s.withoutJava,
+		Link: l, Prefix: s.prefix, ClientID: id, EntryLasts: s.heartbeat * 5 / 2, WithoutJava: s.withoutJava,
 		ReplicaAck: s.replicas > 0, Log: s.log,
 	})
 	c = &Client{
 		link:  l,
 		store: redis,
 		locks: engine.New(engine.Config{
-			Store: redis, Prefix: s.prefix, OwnerStem: backend.OwnerPrefix(id, s.label),
+			Backend: s.wrapBackend(redis), Prefix: s.prefix, OwnerPrefix: backend.OwnerPrefix(id, s.label),
 			Lease: s.lease, Heartbeat: s.heartbeat, Outage: s.outage, LocalReentry: s.localReentry, Log: s.log, Observer: s.observer,
 		}),
 		sequences: sequence.NewPool(sequence.Config{Link: l, Prefix: s.prefix, Log: s.log, Observer: s.observer}),
@@ -128,8 +128,13 @@ func (c *Client) Shutdown(ctx context.Context) error {
 // within half a second is freed. The others expire, because their work may still be running. It may be repeated, and returns nil.
 func (c *Client) Close() error {
 	c.closing.Do(func() {
-		var stopping sync.WaitGroup // each may take half a second
-		stopping.Go(c.locks.Stop)
+		ctx, cancel := context.WithTimeout(context.Background(), engine.StopGrace)
+		defer cancel()
+		var stopping sync.WaitGroup // Each may take half a second, so they stop side by side.
+		stopping.Go(func() {
+			c.locks.Stop(ctx)
+			c.store.Flush(ctx)
+		})
 		stopping.Go(c.sequences.Close)
 		stopping.Wait()
 		c.link.Close()

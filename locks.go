@@ -5,7 +5,6 @@ import (
 	"time"
 
 	"github.com/leash/leash/internal/engine"
-	"github.com/leash/leash/internal/handle"
 	"github.com/leash/leash/latch"
 	"github.com/leash/leash/mutex"
 	"github.com/leash/leash/reentrant"
@@ -46,32 +45,32 @@ type (
 
 // GetLock returns the reentrant lock of that name.
 func (c *Client) GetLock(name string, opts ...LockOption) *reentrant.Lock {
-	return (*reentrant.Lock)(handle.New(c.locks, c.store, name, opts))
+	return (*reentrant.Lock)(engine.NewTarget(c.locks, name, opts))
 }
 
 // GetMutex returns the mutex of that name, which is not reentrant.
 func (c *Client) GetMutex(name string, opts ...LockOption) *mutex.Mutex {
-	return (*mutex.Mutex)(handle.New(c.locks, c.store, name, opts))
+	return (*mutex.Mutex)(engine.NewTarget(c.locks, name, opts))
 }
 
 // GetReadWriteLock returns the read-write lock of that name.
 func (c *Client) GetReadWriteLock(name string, opts ...LockOption) *reentrant.ReadWriteLock {
-	return (*reentrant.ReadWriteLock)(handle.New(c.locks, c.store, name, opts))
+	return (*reentrant.ReadWriteLock)(engine.NewTarget(c.locks, name, opts))
 }
 
 // GetMultiLock returns a lock that takes the locks of all those names, or none.
 func (c *Client) GetMultiLock(names []string, opts ...LockOption) *reentrant.MultiLock {
-	return (*reentrant.MultiLock)(engine.NewGroup(c.locks, names, opts))
+	return (*reentrant.MultiLock)(engine.NewMultiTarget(c.locks, names, opts))
 }
 
 // GetSemaphore returns the semaphore of that name, which admits so many holders at once.
 func (c *Client) GetSemaphore(name string, permits int, opts ...LockOption) *semaphore.Semaphore {
-	return (*semaphore.Semaphore)(handle.New(c.locks, c.store, name, append([]LockOption{engine.Total(permits)}, opts...)))
+	return (*semaphore.Semaphore)(engine.NewTarget(c.locks, name, append([]LockOption{engine.Total(permits)}, opts...)))
 }
 
 // GetCountDownLatch returns the latch of that name.
 func (c *Client) GetCountDownLatch(name string) *latch.Latch {
-	return (*latch.Latch)(handle.New[LockOption](c.locks, c.store, name, nil))
+	return (*latch.Latch)(engine.NewTarget[LockOption](c.locks, name, nil))
 }
 
 // MaxWait bounds the acquisition, never the hold; 0 acts as TryLock. See [mutex.MaxWait].

@@ -9,6 +9,7 @@ import (
 	"go.uber.org/zap"
 	"go.uber.org/zap/zapcore"
 
+	"github.com/leash/leash/internal/backend"
 	"github.com/leash/leash/internal/engine"
 	"github.com/leash/leash/internal/errs"
 	"github.com/leash/leash/internal/event"
@@ -36,15 +37,18 @@ type settings struct {
 	observer     event.Observer
 	localReentry bool
 	withoutJava  bool
+	// wrapBackend returns the backend that the engine uses, given the store. Only tests change it.
+	wrapBackend func(backend.Backend) backend.Backend
 }
 
 func newSettings(opts []Option) (*settings, error) {
 	host, _ := os.Hostname() // a label without it still helps
 	s := &settings{
-		lease:     30 * time.Second,
-		outage:    10 * time.Second,
-		heartbeat: engine.Heartbeat,
-		label:     fmt.Sprintf("%.200s:%d", host, os.Getpid()),
+		lease:       30 * time.Second,
+		outage:      10 * time.Second,
+		heartbeat:   engine.Heartbeat,
+		wrapBackend: func(b backend.Backend) backend.Backend { return b },
+		label:       fmt.Sprintf("%.200s:%d", host, os.Getpid()),
 	}
 	s.log, s.outageLog = defaultLoggers()
 	for _, opt := range opts {
@@ -83,7 +87,8 @@ func WithLease(d time.Duration) Option {
 // ErrUnavailable: 10 seconds by default. A bad password fails at once.
 func WithOutageTimeout(d time.Duration) Option {
 	return func(s *settings) error {
-		if s.outage = min(d, engine.LongestLease); d < time.Millisecond {
+		s.outage = min(d, engine.LongestLease)
+		if d < time.Millisecond {
 			return errs.Invalid("WithOutageTimeout(%v) is under a millisecond", d)
 		}
 		return nil
@@ -93,7 +98,8 @@ func WithOutageTimeout(d time.Duration) Option {
 // WithKeyPrefix puts prefix, of up to 1,024 bytes, before every name, and before leash's own keys and channels.
 func WithKeyPrefix(prefix string) Option {
 	return func(s *settings) error {
-		if s.prefix = prefix; len(prefix) > longestPrefix {
+		s.prefix = prefix
+		if len(prefix) > longestPrefix {
 			return errs.Invalid("the key prefix has %d bytes, and the limit is %d", len(prefix), longestPrefix)
 		}
 		return nil
@@ -104,7 +110,8 @@ func WithKeyPrefix(prefix string) Option {
 // The default is the host's name and the process id.
 func WithLabel(label string) Option {
 	return func(s *settings) error {
-		if s.label = label; len(label) > longestLabel {
+		s.label = label
+		if len(label) > longestLabel {
 			return errs.Invalid("the label has %d bytes, and the limit is %d", len(label), longestLabel)
 		}
 		return nil
@@ -114,7 +121,8 @@ func WithLabel(label string) Option {
 // WithLogger sets where warnings go. By default they go to stderr, sampled. Nil discards them.
 func WithLogger(log *zap.Logger) Option {
 	return func(s *settings) error {
-		if s.log = log; log == nil {
+		s.log = log
+		if log == nil {
 			s.log = zap.NewNop()
 		}
 		s.outageLog = s.log
@@ -146,7 +154,8 @@ func WithoutRedisson() Option {
 // It narrows what a failover can lose, at the price of a round trip to the replicas: see docs/safety.md.
 func WithReplicaAck(n int, d time.Duration) Option {
 	return func(s *settings) error {
-		if s.replicas, s.replicaWait = n, min(d, engine.LongestLease); n < 0 || n > 0 && d < time.Millisecond {
+		s.replicas, s.replicaWait = n, min(d, engine.LongestLease)
+		if n < 0 || n > 0 && d < time.Millisecond {
 			return errs.Invalid("WithReplicaAck(%d, %v) needs a count of 0 or more and at least a millisecond", n, d)
 		}
 		return nil

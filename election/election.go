@@ -13,40 +13,17 @@ import (
 
 	"github.com/leash/leash/internal/engine"
 	"github.com/leash/leash/internal/errs"
-	"github.com/leash/leash/internal/handle"
-	"github.com/leash/leash/internal/keys"
-	"github.com/leash/leash/internal/store"
-	"github.com/leash/leash/scripts"
 )
 
 // retryAfter spares a server that refuses at once, as for a wrong password.
 const retryAfter = 500 * time.Millisecond
 
-var candidate = &engine.Kind{
-	Name: "election", Sole: true, Nesting: engine.Deadlocks, Fits: engine.OptRecheckEvery, AlwaysFenced: true,
-	Form: &store.Form{
-		Layout:  store.LayoutElection,
-		Acquire: scripts.Load("election/acquire"),
-		Release: scripts.Load("election/release"),
-		Renew:   scripts.Load("job/renew"),
-		Keys:    store.WithQueue,
-		Args: func(args []string, o *store.Owner, ask store.Ask) []string {
-			return append(args, string(ask.Fencing), ask.Detail, keys.LeaderChannel(o.Key), ask.ShardTag)
-		},
-		Herald: keys.LeaderChannel,
-	},
-}
-
-var watcher = &engine.Kind{
-	Name: "election", Fits: engine.OptRecheckEvery,
-	Form: &store.Form{
-		Layout:     store.LayoutElection,
-		Acquire:    scripts.Load("election/watch"),
-		Keys:       store.Alone,
-		Args:       store.DetailArgs,
-		OwnChannel: keys.LeaderChannel,
-	},
-}
+var (
+	candidate = &engine.Kind{
+		Name: "election", Driver: candidateDriver{}, Sole: true, Nesting: engine.Deadlocks, Fits: engine.OptRecheckEvery, AlwaysFenced: true,
+	}
+	watcher = &engine.Kind{Name: "election", Driver: watcherDriver{}, Fits: engine.OptRecheckEvery}
+)
 
 // Leader is who is in office. It is zero if nobody is.
 type Leader struct {
@@ -57,9 +34,9 @@ type Leader struct {
 }
 
 // Election is one office. Get one from Client.GetElection. It is safe for concurrent use.
-type Election handle.Handle
+type Election engine.Target
 
-func (e *Election) target() *engine.Target { return (*handle.Handle)(e).Target() }
+func (e *Election) target() *engine.Target { return (*engine.Target)(e) }
 
 // Run stands for election under id, which is 1 to 1,024 bytes such as an address, and calls lead when it wins.
 // Inside lead, leash.Token gives the term. If the office is lost, lead's context ends: Run waits for lead to return,
@@ -143,7 +120,8 @@ func (e *Election) Watch(ctx context.Context) iter.Seq2[Leader, error] {
 			if ctx.Err() != nil || !yield(leader, err) || final(err) {
 				return
 			}
-			if known = strconv.FormatInt(leader.Term, 10); err != nil {
+			known = strconv.FormatInt(leader.Term, 10)
+			if err != nil {
 				known = ""
 				_ = e.target().Sleep(ctx, retryAfter) // the next call tells why it ended early
 			}

@@ -12,7 +12,6 @@ import (
 	"github.com/leash/leash"
 	"github.com/leash/leash/internal/embedded"
 	"github.com/leash/leash/internal/engine"
-	"github.com/leash/leash/internal/handle"
 )
 
 // Server is a miniredis whose leases run in real time. Its methods are safe for concurrent use.
@@ -62,7 +61,7 @@ func (s *Server) Lose(name string) {
 	before := time.Now()
 	keys, targets := map[string]bool{name: true}, []*engine.Target{}
 	for _, client := range s.clients {
-		target := (*handle.Handle)(client.GetLock(name)).Target()
+		target := (*engine.Target)(client.GetLock(name))
 		keys[target.Key()], targets = true, append(targets, target)
 	}
 	for key := range keys {

@@ -71,6 +71,6 @@ type Holder struct {
 	// Count is the depth of nesting, or the number of permits.
 	Count int
 	// Asked is when the holder's client began to ask for the lock, by that client's clock.
-	// It is zero for a holder that is Java's, or of leash's first release.
+	// It is zero if the owner does not tell, as Java's do not.
 	Asked time.Time
 }

@@ -9,32 +9,20 @@ package mutex
 import (
 	"context"
 
+	"github.com/leash/leash/internal/backend"
 	"github.com/leash/leash/internal/engine"
-	"github.com/leash/leash/internal/handle"
-	"github.com/leash/leash/internal/store"
-	"github.com/leash/leash/scripts"
 )
 
 var kind = &engine.Kind{
-	Name: "mutex", Sole: true, Nesting: engine.Deadlocks, Turns: true, Fits: engine.OptsOfAnyLock | engine.OptsOfFencing,
-	Form: &store.Form{
-		Layout:           store.LayoutMutex,
-		Acquire:          acquireScript,
-		Release:          releaseScript,
-		Renew:            scripts.Load("mutex/renew"),
-		Keys:             store.WithQueue,
-		SideKeysOptional: true,
-		Args:             store.FencingArgs,
-		Heir:             store.MutexHeir,
-	},
+	Name: "mutex", Driver: driver{}, Sole: true, Nesting: engine.Deadlocks, PassesLocally: true,
+	Fits: engine.OptsOfAnyLock | engine.OptsOfFencing,
 }
 
 // Mutex is a lock that is not reentrant: a string key holding a unique token. It excludes, and is excluded by,
 // anyone who does SET key token NX PX on the same key. Get one from Client.GetMutex. It is safe for concurrent use.
-type Mutex handle.Handle
+type Mutex engine.Target
 
-func (m *Mutex) handle() *handle.Handle { return (*handle.Handle)(m) }
-func (m *Mutex) target() *engine.Target { return m.handle().Target() }
+func (m *Mutex) target() *engine.Target { return (*engine.Target)(m) }
 
 // Lock waits for the mutex. If ctx already holds it, Lock returns ErrWouldDeadlock.
 func (m *Mutex) Lock(ctx context.Context) (*Hold, error) {
@@ -55,15 +43,13 @@ func (m *Mutex) Do(ctx context.Context, work func(context.Context) error) error 
 
 // Status says who holds the mutex.
 func (m *Mutex) Status(ctx context.Context) (Status, error) {
-	s, err := m.handle().Status(ctx, kind)
-	return Status{Locked: s.Locked(), TTL: s.TTL, Holders: store.Holders[Holder](s)}, err
+	s, err := m.target().Status(ctx, kind)
+	return Status{Locked: s.Locked(), TTL: s.TTL, Holders: backend.Holders[Holder](s)}, err
 }
 
 // ForceUnlock frees the mutex whoever holds it, and reports whether it was held. The holder finds out at its
 // next renewal. It is sent once, so it may return ErrUnknownOutcome. A key that is not a mutex is ErrInvalid.
 // So is a string that may be the application's own: a number, or anything that does not start with 20 characters of a random token.
 func (m *Mutex) ForceUnlock(ctx context.Context) (bool, error) {
-	return m.handle().ForceUnlock(ctx, kind)
+	return m.target().ForceUnlock(ctx, kind)
 }
-
-var acquireScript, releaseScript = scripts.LoadCombinable("mutex")

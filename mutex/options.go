@@ -3,9 +3,9 @@ package mutex
 import (
 	"time"
 
+	"github.com/leash/leash/internal/backend"
 	"github.com/leash/leash/internal/engine"
 	"github.com/leash/leash/internal/errs"
-	"github.com/leash/leash/internal/store"
 )
 
 // LockOption adjusts a lock. The lock's first call reports a bad value, or an option that does not fit, as ErrInvalid.
@@ -23,7 +23,8 @@ func option(which engine.OptionSet, apply func(*engine.Options)) LockOption {
 // MaxWait(0) makes them act as TryLock. By default they wait as long as their context lasts.
 func MaxWait(d time.Duration) LockOption {
 	return option(engine.OptMaxWait, func(o *engine.Options) {
-		if o.MaxWait, o.NoWait = d, d == 0; d < 0 {
+		o.MaxWait, o.NoWait = d, d == 0
+		if d < 0 {
 			o.Err = errs.Invalid("MaxWait(%v) is negative", d)
 		}
 	})
@@ -33,7 +34,8 @@ func MaxWait(d time.Duration) LockOption {
 // already wait for the name. MaxWaiters(0) never waits. By default there is no limit.
 func MaxWaiters(n int) LockOption {
 	return option(engine.OptMaxWaiters, func(o *engine.Options) {
-		if o.MaxWaiters, o.NoWaiters = n, n == 0; n < 0 {
+		o.MaxWaiters, o.NoWaiters = n, n == 0
+		if n < 0 {
 			o.Err = errs.Invalid("MaxWaiters(%d) is negative", n)
 		}
 	})
@@ -50,16 +52,17 @@ func MaxHold(d time.Duration) LockOption {
 }
 
 // RecheckEvery sets how often a waiter asks Redis when no message comes. Shorten it beside holders
-// that publish nothing. The default, one second, is also the longest: a waiter must renew its place in the queue.
+// that publish nothing. The default, one second, is also the longest: a waiter must renew its entry in the queue.
 func RecheckEvery(d time.Duration) LockOption {
 	return option(engine.OptRecheckEvery, func(o *engine.Options) {
-		if o.Recheck = d; d < time.Millisecond {
+		o.Recheck = d
+		if d < time.Millisecond {
 			o.Err = errs.Invalid("RecheckEvery(%v) is under a millisecond", d)
 		}
 	})
 }
 
-// Fair lets callers in by arrival, among all live Fair callers in all processes. Each then has a place
+// Fair lets callers in by arrival, among all live Fair callers in all processes. Each then has a queue entry
 // of its own in Redis. Without it, processes take turns. It fits GetLock.
 func Fair() LockOption {
 	return option(engine.OptFair, func(o *engine.Options) { o.Fair = true })
@@ -70,8 +73,8 @@ func Fair() LockOption {
 // so they keep rising after Redis loses its data. It fits GetLock, GetMutex, GetMultiLock and GetOnce.
 func Fenced() LockOption {
 	return option(engine.OptFenced, func(o *engine.Options) {
-		if o.Fencing == store.Unfenced {
-			o.Fencing = store.ClockTokens
+		if o.Fencing == backend.Unfenced {
+			o.Fencing = backend.ClockTokens
 		}
 	})
 }
@@ -79,15 +82,16 @@ func Fenced() LockOption {
 // RedissonTokens is Fenced with tokens counted in RFencedLock's own key, so that they compare with Java's.
 // That key stays for good, and the count starts again if Redis loses it.
 func RedissonTokens() LockOption {
-	return option(engine.OptRedissonTokens, func(o *engine.Options) { o.Fencing = store.RedissonTokens })
+	return option(engine.OptRedissonTokens, func(o *engine.Options) { o.Fencing = backend.RedissonTokens })
 }
 
 // Permits makes each hold of a semaphore take k permits, all or none: from 1 to 1,000, and no more than the total.
-// Smaller holds do not pass it while it waits, except those of leash's first release.
+// Smaller holds do not pass it while it waits.
 func Permits(k int) LockOption {
 	return option(engine.OptPermits, func(o *engine.Options) {
-		if o.Permits = k; k < 1 || k > min(o.Total, store.MostOwners) {
-			o.Err = errs.Invalid("Permits(%d) must be from 1 to %d, and no more than the total of %d", k, store.MostOwners, o.Total)
+		o.Permits = k
+		if k < 1 || k > min(o.Total, backend.MostOwners) {
+			o.Err = errs.Invalid("Permits(%d) must be from 1 to %d, and no more than the total of %d", k, backend.MostOwners, o.Total)
 		}
 	})
 }

@@ -8,15 +8,10 @@ package once
 import (
 	"context"
 	"errors"
-	"strconv"
-	"time"
 
+	"github.com/leash/leash/internal/backend"
 	"github.com/leash/leash/internal/engine"
 	"github.com/leash/leash/internal/errs"
-	"github.com/leash/leash/internal/handle"
-	"github.com/leash/leash/internal/link"
-	"github.com/leash/leash/internal/store"
-	"github.com/leash/leash/scripts"
 )
 
 const largestResult = 1 << 20
@@ -24,26 +19,13 @@ const largestResult = 1 << 20
 // ErrTooLarge means that the work succeeded for another caller, with a result of over 1 MiB, which is not kept.
 var ErrTooLarge = errors.New("the work succeeded, but its result was too large to keep")
 
-var forgetScript = scripts.Load("once/forget")
-
 var kind = &engine.Kind{
-	Name: "once", Sole: true, Nesting: engine.Deadlocks,
+	Name: "once", Driver: driver{}, Sole: true, Nesting: engine.Deadlocks,
 	Fits: engine.OptMaxWait | engine.OptMaxWaiters | engine.OptMaxHold | engine.OptRecheckEvery | engine.OptFenced,
-	Form: &store.Form{
-		Layout:           store.LayoutOnce,
-		Acquire:          scripts.Load("once/acquire"),
-		Release:          scripts.Load("once/release"),
-		Renew:            scripts.Load("job/renew"),
-		Keys:             store.WithQueue,
-		SideKeysOptional: true,
-		Args:             store.FencingArgs,
-	},
 }
 
 // Once is a named piece of work. Get one from Client.GetOnce. It is safe for concurrent use.
-type Once handle.Handle
-
-func (o *Once) handle() *handle.Handle { return (*handle.Handle)(o) }
+type Once engine.Target
 
 // Do returns a copy of the kept result. If there is none, it runs work, or waits for the caller who does.
 //
@@ -51,7 +33,7 @@ func (o *Once) handle() *handle.Handle { return (*handle.Handle)(o) }
 // lost meanwhile, or the result could not be stored, the result comes with ErrLostAfterSuccess, and another caller may run work too.
 // Inside work, a Do of the same name is ErrWouldDeadlock.
 func (o *Once) Do(ctx context.Context, work func(context.Context) ([]byte, error)) (result []byte, err error) {
-	t := o.handle().Target()
+	t := (*engine.Target)(o)
 	if work == nil {
 		return nil, errs.Wrap(kind.Name, t.Name(), errs.Invalid("the function is nil"))
 	}
@@ -68,34 +50,32 @@ func (o *Once) Do(ctx context.Context, work func(context.Context) ([]byte, error
 		value, err := work(ctx)
 		if err == nil {
 			result = value
-			hold.LeaveBehind(record(t.Options().Keep, value))
+			hold.StoreOnRelease(&backend.Result{Value: toStore(value), Keep: t.Options().Keep})
 		}
 		return err
 	})
 	return result, err
 }
 
-// record returns what the release script stores.
-func record(keep time.Duration, result []byte) []string {
-	size := len(result)
-	if size > largestResult {
-		result = nil
+// toStore returns a result's size and, unless it is too large, a copy of it.
+func toStore(result []byte) backend.Value {
+	if len(result) > largestResult {
+		return backend.Value{Number: int64(len(result))}
 	}
-	return []string{store.Millis(keep), strconv.Itoa(size), string(result)}
+	return backend.Value{Number: int64(len(result)), Text: string(result)}
 }
 
 // Forget drops the kept result, even if waiters have yet to read it. During a run it keeps that run's result from being stored:
 // the run's own caller still gets it, and the next caller runs. Forget reports whether there was a result or a run.
 // It is sent once, so it may return ErrUnknownOutcome.
 func (o *Once) Forget(ctx context.Context) (bool, error) {
-	t := o.handle().Target()
+	t := (*engine.Target)(o)
 	if err := t.Check(kind); err != nil {
 		return false, errs.Wrap("forget", t.Name(), err)
 	}
-	reply, err := o.handle().Link().RunOnce(ctx, link.Call{Script: forgetScript, Keys: []string{t.Key()}})
-	outcome, _ := reply.AsInt64()
-	if outcome < 0 {
-		err = store.WrongLayout(store.LayoutOnce)
+	reply, err := t.Run(ctx, forgetStep(t.Key()))
+	if err == nil && reply[0] < 0 {
+		err = errs.WrongLayout(backend.LayoutOnce)
 	}
-	return outcome > 0, errs.Wrap("forget", t.Name(), err)
+	return err == nil && reply[0] > 0, errs.Wrap("forget", t.Name(), err)
 }

@@ -14,21 +14,21 @@ import (
 // holds every member. Losing one member loses the hold. The others are then no longer renewed,
 // and stay taken until Unlock or the end of their leases, as the work may still be running.
 // There may be up to 100,000 names.
-type MultiLock engine.Group
+type MultiLock engine.MultiTarget
 
-func (m *MultiLock) group() *engine.Group { return (*engine.Group)(m) }
+func (m *MultiLock) target() *engine.MultiTarget { return (*engine.MultiTarget)(m) }
 
 // Lock waits for all members.
 func (m *MultiLock) Lock(ctx context.Context) (*mutex.Hold, error) {
-	return public(m.group().Lock(ctx, lockKind))
+	return public(m.target().Lock(ctx, lockKind))
 }
 
 // TryLock is Lock that returns ErrNotAcquired rather than wait for a holder.
 func (m *MultiLock) TryLock(ctx context.Context) (*mutex.Hold, error) {
-	return public(m.group().TryLock(ctx, lockKind))
+	return public(m.target().TryLock(ctx, lockKind))
 }
 
 // Do runs work under all members, as [mutex.Locker] describes.
 func (m *MultiLock) Do(ctx context.Context, work func(context.Context) error) error {
-	return engine.Do(ctx, m.group(), lockKind, work)
+	return engine.Do(ctx, m.target(), lockKind, work)
 }

@@ -5,49 +5,18 @@ import (
 	"time"
 
 	"github.com/leash/leash/internal/engine"
-	"github.com/leash/leash/internal/handle"
-	"github.com/leash/leash/internal/keys"
-	"github.com/leash/leash/internal/store"
 	"github.com/leash/leash/mutex"
-	"github.com/leash/leash/scripts"
 )
 
-func readWriteKeys(key string, _ int) []string {
-	return []string{key, keys.Queue(key), keys.Leases(key)}
-}
-
 var readKind = &engine.Kind{
-	Name: "read lock", Many: true, Nesting: engine.Shares, Fits: engine.OptsOfAnyLock,
+	Name: "read lock", Driver: readDriver{}, Many: true, Nesting: engine.Shares, Fits: engine.OptsOfAnyLock,
 	// A Java reader's renewal sets the hash's TTL to this, even if that shortens it.
 	LongestLease: 30 * time.Second,
-	Form: &store.Form{
-		Layout:       store.LayoutReadWrite,
-		Acquire:      scripts.Load("readwrite/read_acquire"),
-		Release:      scripts.Load("readwrite/read_release"),
-		Renew:        scripts.Load("readwrite/read_renew"),
-		Recount:      scripts.Load("readwrite/read_recount"),
-		Keys:         readWriteKeys,
-		RenewsLeases: true,
-		Args:         store.CompanyArgs,
-		JavaChannel:  keys.ReadWriteChannel,
-		HoldKeys:     true,
-	},
 }
 
 var writeKind = &engine.Kind{
-	Name: "write lock", Sole: true, Nesting: engine.TakesTurns, Turns: true, Weaker: readKind, Fits: engine.OptsOfAnyLock,
-	Form: &store.Form{
-		Layout:           store.LayoutReadWrite,
-		Acquire:          scripts.Load("readwrite/write_acquire"),
-		Release:          scripts.Load("readwrite/write_release"),
-		Renew:            scripts.Load("readwrite/write_renew"),
-		Downgrade:        scripts.Load("readwrite/downgrade"),
-		Recount:          scripts.Load("readwrite/write_recount"),
-		Keys:             readWriteKeys,
-		SideKeysOptional: true,
-		OwnerSuffix:      ":write",
-		JavaChannel:      keys.ReadWriteChannel,
-	},
+	Name: "write lock", Driver: writeDriver{}, OwnerSuffix: ":write", Sole: true, Nesting: engine.TakesTurns, PassesLocally: true,
+	Weaker: readKind, Fits: engine.OptsOfAnyLock,
 }
 
 // ReadWriteLock admits many readers or one writer, and Redisson's RReadWriteLock can share it.
@@ -57,10 +26,9 @@ var writeKind = &engine.Kind{
 // A writer may read, and write again inside that. There is no upgrade: a context that only reads gets
 // ErrWouldDeadlock from the write side. The lock stays exclusive until the
 // last hold inside a write hold is unlocked, or [mutex.Hold.Downgrade] lets readers in.
-type ReadWriteLock handle.Handle
+type ReadWriteLock engine.Target
 
-func (l *ReadWriteLock) handle() *handle.Handle { return (*handle.Handle)(l) }
-func (l *ReadWriteLock) target() *engine.Target { return l.handle().Target() }
+func (l *ReadWriteLock) target() *engine.Target { return (*engine.Target)(l) }
 
 // ReadLock returns the shared side.
 func (l *ReadWriteLock) ReadLock() mutex.Locker { return side{l.target(), readKind} }
@@ -70,12 +38,12 @@ func (l *ReadWriteLock) WriteLock() mutex.Locker { return side{l.target(), write
 
 // Status says who holds either side. A writer's owner ends in ":write".
 func (l *ReadWriteLock) Status(ctx context.Context) (mutex.Status, error) {
-	return status(l.handle().Status(ctx, writeKind))
+	return status(l.target().Status(ctx, writeKind))
 }
 
 // ForceUnlock frees both sides, as [Lock.ForceUnlock] does.
 func (l *ReadWriteLock) ForceUnlock(ctx context.Context) (bool, error) {
-	return l.handle().ForceUnlock(ctx, writeKind)
+	return l.target().ForceUnlock(ctx, writeKind)
 }
 
 type side struct {

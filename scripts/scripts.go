@@ -23,7 +23,7 @@ type Script struct {
 
 // Load returns the script in the file name+".lua", such as "lock/acquire", and panics if there is none.
 func Load(name string) *Script {
-	return newScript(expand(name))
+	return newScript(expand(name, map[string]bool{}))
 }
 
 // LoadCombinable loads a kind's acquire and release, whose calls may share one call of their Combined script.
@@ -39,7 +39,7 @@ func LoadCombinable(kind string) (acquire, release *Script) {
 // Each of the two becomes a function whose parameters are named as the globals that it reads.
 func Combine(acquire, release *Script) *Script {
 	return newScript("local function acquire(KEYS, ARGV)\n" + acquire.Source + "end\n" +
-		"local function release(KEYS, ARGV)\n" + release.Source + "end\n" + expand("combine/steps"))
+		"local function release(KEYS, ARGV)\n" + release.Source + "end\n" + Load("combine/steps").Source)
 }
 
 func newScript(source string) *Script {
@@ -47,19 +47,28 @@ func newScript(source string) *Script {
 	return &Script{Source: source, SHA: hex.EncodeToString(sum[:])}
 }
 
-// expand replaces each line "--include x" by the file lib/x.lua. A script places that line
-// after its fast path, because Lua pays for defining a function on every run.
-func expand(name string) string {
+// expand returns a script's source without its comment lines. It replaces the line "--step x" by steps/x.lua, which starts
+// every script of that step. It replaces the first line "--include x" by the library lib/x.lua, and drops any later one.
+// A script puts its includes after its fast path, because Lua pays for defining a function on every run.
+func expand(name string, included map[string]bool) string {
+	if included[name] {
+		return ""
+	}
+	included[name] = true
 	text, err := files.ReadFile(name + ".lua")
 	if err != nil {
 		panic(err)
 	}
 	var source strings.Builder
 	for line := range strings.Lines(string(text)) {
-		if library, found := strings.CutPrefix(strings.TrimSpace(line), "--include "); found {
-			line = expand("lib/" + library)
+		switch word, file, _ := strings.Cut(strings.TrimRight(line, "\r\n"), " "); {
+		case word == "--step":
+			source.WriteString(expand("steps/"+file, included))
+		case word == "--include":
+			source.WriteString(expand("lib/"+file, included))
+		case !strings.HasPrefix(strings.TrimSpace(line), "-- "):
+			source.WriteString(line)
 		}
-		source.WriteString(line)
 	}
 	return source.String()
 }

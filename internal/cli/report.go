@@ -9,7 +9,6 @@ import (
 
 	"github.com/leash/leash/internal/backend"
 	"github.com/leash/leash/internal/cli/survey"
-	"github.com/leash/leash/internal/store"
 )
 
 // hiddenValue stands for the value of a foreign string, which may be a secret of the application.
@@ -46,7 +45,7 @@ type holderJSON struct {
 func toJSON(lock survey.Lock) lockJSON {
 	out := lockJSON{
 		Name: lock.Name, Key: lock.Key, Kind: lock.Layout, Locked: lock.Locked(), Foreign: lock.Foreign, Permits: lock.Permits,
-		Kept: lock.Kept(), Leader: lock.Leader, Term: lock.Term,
+		Kept: lock.Kept(), Leader: lock.Value.Text, Term: lock.Value.Number,
 		TTL: lock.TTL.Milliseconds(), Holders: []holderJSON{}, Waiters: []ownerJSON{},
 	}
 	if !utf8.ValidString(lock.Name) {
@@ -88,14 +87,14 @@ func kindOf(lock survey.Lock) string {
 		return "free"
 	case lock.Foreign:
 		return "mutex?"
-	case lock.Layout == store.LayoutSemaphore:
+	case lock.Layout == backend.LayoutSemaphore:
 		return fmt.Sprintf("semaphore %d/%d", lock.Taken(), lock.Permits)
 	}
 	return lock.Layout
 }
 
 // age compares two machines' clocks, so it is given in whole seconds and is never negative.
-func age(h store.Holder) string {
+func age(h backend.Holder) string {
 	if h.Asked.IsZero() {
 		return "-"
 	}
@@ -114,13 +113,13 @@ func timeLeft(lock survey.Lock) string {
 	return lock.TTL.Round(100 * time.Millisecond).String()
 }
 
-func holderName(lock survey.Lock, h store.Holder) string {
+func holderName(lock survey.Lock, h backend.Holder) string {
 	switch {
 	case lock.Foreign:
 		return hiddenValue
-	case lock.Layout == store.LayoutElection:
-		return fmt.Sprintf("%s (id %s, term %d)", ownerName(h.Owner), printable(lock.Leader), lock.Term)
-	case lock.Layout != store.LayoutReadWrite:
+	case lock.Layout == backend.LayoutElection:
+		return fmt.Sprintf("%s (id %s, term %d)", ownerName(h.Owner), printable(lock.Value.Text), lock.Value.Number)
+	case lock.Layout != backend.LayoutReadWrite:
 		return ownerName(h.Owner)
 	case strings.HasSuffix(h.Owner, ":write"):
 		return ownerName(h.Owner) + " (write)"

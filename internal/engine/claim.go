@@ -13,12 +13,14 @@ const mostClaims = 10_000
 // Claims form a list, innermost first, and never change.
 type claim struct {
 	engine *Engine
-	key    string  // "" for a multi-lock
-	hold   *Hold   // either this
-	ticket *ticket // or this
+	key    string // key is "" for a multi-lock.
+	// Exactly one of these two is set.
+	hold     *Hold
+	imported *exportedHold
+
 	outer  *claim
-	hidden *claim // the one for the same key that it has replaced
-	length int
+	hidden *claim // hidden is the claim for the same key that this one has replaced at the head of the list, or nil.
+	length int    // length counts this claim and those outside it.
 }
 
 type claimsKey struct{}
@@ -33,11 +35,13 @@ func (c *claim) within(outer *claim) {
 	if outer != nil && c.hold != nil && c.key != "" && outer.key == c.key && outer.engine == c.engine {
 		c.hidden, outer = outer, outer.outer
 	}
-	if c.outer, c.length = outer, 1; outer != nil {
+	c.outer, c.length = outer, 1
+	if outer != nil {
 		c.length += outer.length
 	}
 }
 
+// find returns the innermost claim that one client has to the key, or nil.
 func (c *claim) find(e *Engine, key string) *claim {
 	for ; c != nil; c = c.outer {
 		switch {
@@ -79,7 +83,7 @@ func holdNamed(ctx context.Context, name string) *Hold {
 func Holding(ctx context.Context, name string) bool {
 	for c := claimsOf(ctx); c != nil; c = c.outer {
 		for same := c; same != nil; same = same.hidden {
-			if h := same.named(name); h != nil && h.standing() == nil {
+			if h := same.named(name); h != nil && h.checkLive() == nil {
 				return true
 			}
 		}
@@ -100,7 +104,7 @@ func WithoutHolds(ctx context.Context) context.Context {
 // Token returns the fencing token of a live, fenced hold in ctx.
 func Token(ctx context.Context, name string) (int64, bool) {
 	h := holdNamed(ctx, name)
-	if h == nil || h.standing() != nil {
+	if h == nil || h.checkLive() != nil {
 		return 0, false
 	}
 	return h.grant.token, h.grant.token != 0

@@ -7,10 +7,11 @@ import (
 
 	"go.uber.org/zap"
 
+	"github.com/leash/leash/internal/backend"
 	"github.com/leash/leash/internal/errs"
 )
 
-// Lockable is a Target or a Group.
+// Lockable is a Target or a MultiTarget.
 type Lockable interface {
 	Lock(context.Context, *Kind) (*Hold, error)
 }
@@ -33,14 +34,14 @@ func (h *Hold) Run(work func(context.Context) error) (err error) {
 	return work(h.Context())
 }
 
-// LeaveBehind has the release store something, which makes its failure as bad as a loss. Call it just before Unlock.
-func (h *Hold) LeaveBehind(legacy []string) { h.grant.owner.Load().Legacy = legacy }
+// StoreOnRelease has the release store a result, which makes a failed release as bad as a loss. Call it just before Unlock.
+func (h *Hold) StoreOnRelease(result *backend.Result) { h.grant.result = result }
 
 // conclude unlocks, and merges the outcome with that of the work.
 func (h *Hold) conclude(workErr error) error {
 	unlockErr := h.Unlock()
 	lost := h.loss()
-	if lost == nil && (errors.Is(unlockErr, errs.ErrLost) || h.grant != nil && h.grant.owner.Load().Legacy != nil) {
+	if lost == nil && (errors.Is(unlockErr, errs.ErrLost) || h.grant != nil && h.grant.result != nil) {
 		lost = unlockErr
 	}
 	switch {

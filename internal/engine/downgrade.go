@@ -2,11 +2,12 @@ package engine
 
 import (
 	"errors"
+	"strings"
 	"time"
 
+	"github.com/leash/leash/internal/backend"
 	"github.com/leash/leash/internal/errs"
 	"github.com/leash/leash/internal/event"
-	"github.com/leash/leash/internal/store"
 	"github.com/leash/leash/watchdog"
 )
 
@@ -15,17 +16,18 @@ func (h *Hold) Downgrade() (*Hold, error) {
 	start := time.Now()
 	known, err := h.beginDowngrade()
 	if errors.Is(err, errs.ErrClosed) {
-		_ = h.Unlock() // Stop waits for it
+		_ = h.Unlock() // Stop waits for this Unlock.
 	}
 	if err != nil {
 		return nil, errs.Wrap("downgrade", h.name, err)
 	}
 	weaker, err := h.grant.downgrade(h)
-	if err = errs.Wrap("downgrade", h.name, err); known {
+	err = errs.Wrap("downgrade", h.name, err)
+	if known {
 		h.report(event.Release, err)
 	}
 	if weaker != nil && h.engine.config.Observer != nil {
-		weaker.announce(start)
+		weaker.reportAcquired(start)
 	}
 	return weaker, err
 }
@@ -36,9 +38,9 @@ func (h *Hold) beginDowngrade() (known bool, _ error) {
 	if g == nil || h.kind.Weaker == nil {
 		return false, errs.Invalid("only a write hold can be downgraded")
 	}
-	g.lane.mu.Lock()
-	defer g.lane.unlock()
-	switch err := h.standing(); {
+	g.keyState.mu.Lock()
+	defer g.keyState.unlock()
+	switch err := h.checkLive(); {
 	case err != nil:
 		return false, err
 	case h.nested != nil && h.nested.through != nil:
@@ -54,7 +56,7 @@ func (h *Hold) beginDowngrade() (known bool, _ error) {
 	}
 	g.mu.Unlock()
 	if ended != nil {
-		return false, h.standing() // a loss or an Unlock came first
+		return false, h.checkLive() // A loss or an Unlock came first, and wins.
 	}
 	g.unnest(h)
 	return known, nil
@@ -62,18 +64,19 @@ func (h *Hold) beginDowngrade() (known bool, _ error) {
 
 // downgrade trades the grant for one of the weaker kind. If it fails, it gives up both.
 func (g *grant) downgrade(h *Hold) (*Hold, error) {
-	e, kind, from := g.engine, g.kind.Weaker, g.owner.Load()
-	to, expiry := from.Downgraded(kind.Form), g.unwatch()
+	e, kind, from := g.engine, g.kind.Weaker, g.owner
+	to := backend.Owner{Driver: kind.Driver, Key: from.Key, Name: strings.TrimSuffix(from.Name, g.kind.OwnerSuffix) + kind.OwnerSuffix}
+	expiry := g.unwatch()
 
-	// The new lease is dated so that it ends with the old one. That one stands even if a failover loses this step.
+	// The new lease is backdated so that it ends with the old one, which still stands if a failover loses this step.
 	lease := watchdog.Terms{Length: min(g.terms.lease.Length, kind.LongestLease)}
 	dated := earlier(time.Now(), expiry.Add(watchdog.Margin(lease.Length)-lease.Length))
 	if g.limit != never {
 		lease.Limit = e.epoch.Add(time.Duration(g.limit)).Sub(dated)
 	}
-	held, failure := e.store.Downgrade(g.patience(expiry), from, to, max(lease.Length-time.Since(dated), time.Millisecond))
+	held, failure := e.backend.Downgrade(g.giveUpAt(expiry), from, to, max(lease.Length-time.Since(dated), time.Millisecond))
 
-	g.lane.mu.Lock()
+	g.keyState.mu.Lock()
 	var weaker *Hold
 	var err error
 	switch {
@@ -85,19 +88,21 @@ func (g *grant) downgrade(h *Hold) (*Hold, error) {
 		err = errs.ErrClosed
 	default:
 		w := &waiter{request: request{Target: g.Target, ctx: h.caller, kind: kind, outer: h.outer, cancelled: h.cancelled}, terms: terms{lease: lease}}
-		if weaker = g.lane.accept(to, w, store.Answer{Sent: dated}, lease); weaker == nil {
+		weaker = g.keyState.accept(&pendingOwner{owner: to}, 0, w, backend.Answer{Sent: dated}, lease)
+		if weaker == nil {
 			err = lostBecause(watchdog.ErrExpired)
 		}
 	}
 	var undone <-chan struct{}
 	if err != nil {
 		undone = e.cleanUp(func() {
-			e.discard(from, 0) // first, so that a step that is still on its way finds nothing to trade
-			e.discard(to, 0)
+			// The stronger owner goes first, so that a downgrade that is still in flight finds nothing to trade.
+			e.discard(from, backend.Release{Lease: g.longestLease})
+			e.discard(to, backend.Release{})
 		})
 	}
-	g.lane.removeGrant(g)
-	g.lane.unlock()
-	await(undone, briefly)
+	g.keyState.removeGrant(g)
+	g.keyState.unlock()
+	await(undone, cleanUpPatience)
 	return weaker, err
 }

@@ -1,12 +1,12 @@
 // Package engine is what all kinds of lock share: waiting, holds and their nesting, renewal and release.
-// It reaches the locks through a Store, and knows of a kind only the rules in its Kind.
+// It reaches the locks only through a backend.Backend, and knows of a kind only the rules in its Kind.
 //
-// A Target is a name with options. A waiter is one call that seeks it. A grant is one owner's lease, and a Hold
-// one caller's part in a grant. A lane has the grants of one key, and the lines in which its waiters stand.
-// docs/architecture.md draws their states.
+// A Target is a name with options, and a waiter is one call that waits for it. A grant is one owner's lease,
+// and a Hold is one caller's part in a grant. A keyState has the grants of one key, and the wait queues in which
+// its waiters stand. docs/architecture.md follows one contended Lock through them.
 //
-// Mutexes are taken in the order lane, grant, Hold, and none is held over I/O or users' code.
-// A crowd of callers meets only at its lane's, which neither renewal nor the end of a lease needs.
+// Mutexes are taken in the order keyState, watchdogGate, grant, Hold, and none is held over I/O or users' code.
+// A crowd of callers contends only for its keyState's mutex, which neither renewal nor the end of a lease needs.
 package engine
 
 import (
@@ -17,41 +17,26 @@ import (
 
 	"go.uber.org/zap"
 
+	"github.com/leash/leash/internal/backend"
 	"github.com/leash/leash/internal/event"
-	"github.com/leash/leash/internal/store"
+	"github.com/leash/leash/internal/task"
 	"github.com/leash/leash/watchdog"
 )
 
-// Heartbeat is the longest that a line rests, because its place in the queue must be renewed.
+// Heartbeat is the longest that a wait queue goes without an attempt, because its entry in the backend's queue must be renewed.
 const Heartbeat = time.Second
-
-// Store keeps the locks. store.Redis documents the methods.
-type Store interface {
-	Acquire(ctx context.Context, deadline time.Time, o *store.Owner, ask store.Ask) (store.Answer, *store.Failure)
-	Recount(ctx context.Context, deadline time.Time, o *store.Owner, depth store.Depth) (held bool, _ *store.Failure)
-	Renew(deadline time.Time, renewals []store.Renewal, settle func(store.Renewed))
-	Extend(deadline time.Time, o *store.Owner, lease time.Duration, onItsWay func()) (_ *store.Failure, gone error)
-	Release(deadline time.Time, o *store.Owner, busy time.Duration) (store.Released, *store.Failure)
-	Downgrade(deadline time.Time, from, to *store.Owner, lease time.Duration) (held bool, _ *store.Failure)
-	Keep(deadline time.Time, key string, places store.Places)
-
-	// These do no I/O.
-	Forget(o *store.Owner)
-	Silent(key string) bool
-	RTT(key string) time.Duration
-}
 
 // Config describes an Engine.
 type Config struct {
-	Store  Store
-	Prefix string
-	// OwnerStem starts the name of each owner.
-	OwnerStem string
-	Lease     time.Duration
-	Heartbeat time.Duration
-	// Outage is how long a call keeps trying while the Store cannot serve it.
+	Backend backend.Backend
+	Prefix  string
+	// OwnerPrefix starts the name of each owner.
+	OwnerPrefix string
+	Lease       time.Duration
+	Heartbeat   time.Duration
+	// Outage is how long a call keeps trying while the Backend cannot serve it.
 	Outage time.Duration
-	// LocalReentry has nested calls return before the store shows them.
+	// LocalReentry has nested calls return before the Backend has their count.
 	LocalReentry bool
 	Log          *zap.Logger
 	Observer     event.Observer
@@ -60,42 +45,43 @@ type Config struct {
 // Engine serves the locks of one client.
 type Engine struct {
 	config   Config
-	store    Store
-	names    store.Names
+	backend  backend.Backend
+	names    backend.OwnerNames
 	watchdog *watchdog.Watchdog[*grant]
 	epoch    time.Time
-	// Callers pass this before they touch the watchdog, so that renewal waits for one of them at most.
-	turnstile sync.Mutex
+	// Callers take watchdogGate before they call the watchdog. So a renewal waits for the watchdog's own mutex
+	// behind one caller at most, however many there are.
+	watchdogGate sync.Mutex
 
-	stopping  context.Context // ends with the phase open
+	phase     atomic.Int32    // phase only ever moves on, from open to closed.
+	stopping  context.Context // stopping ends when the phase is no longer open.
 	beginStop context.CancelCauseFunc
-	phase     atomic.Int32
-	grants    gauge // those in lanes
-	unlocks   gauge // those that Stop waits for
-	tasks     crew  // does the I/O that no caller carries
-	reports   crew  // runs the observer and the logger, which may never return
+	grants    task.Counter // grants counts those in all keyStates.
+	unlocks   task.Counter // unlocks counts the grants that Stop has ended, until their last Unlock.
+	tasks     task.Group   // tasks does the I/O that runs on no caller's goroutine.
+	reports   task.Group   // reports runs the observer and the logger, which may never return.
 
-	mu    sync.Mutex
-	lanes map[string]*lane
+	mu   sync.Mutex           // mu may be taken while a keyState's mutex is held, and never the other way round.
+	keys map[string]*keyState // keys has exactly the keyStates that are not retired.
 }
 
-// New returns an Engine. End it with Stop, then whatever ends the Store's calls, then Wait.
+// New returns an Engine. End it with Stop, then with whatever ends the Backend's calls, and then with Wait.
 func New(config Config) *Engine {
-	e := &Engine{config: config, store: config.Store, epoch: time.Now(), lanes: map[string]*lane{}}
+	e := &Engine{config: config, backend: config.Backend, epoch: time.Now(), keys: map[string]*keyState{}}
 	e.stopping, e.beginStop = context.WithCancelCause(context.Background()) //nolint:gosec // Stop calls it
-	e.names.Stem = config.OwnerStem
+	e.names.Prefix = config.OwnerPrefix
 	e.watchdog = watchdog.New(e.renew, (*grant).expire)
 	return e
 }
 
-// elapsed is the monotonic clock, as a number that can be stored atomically.
+// elapsed reads the Engine's clock, which is the monotonic time as a number that can be stored atomically.
 func (e *Engine) elapsed() int64 { return int64(time.Since(e.epoch)) }
 
-// Aside runs users' code on a goroutine that Wait gives a last moment.
-func (e *Engine) Aside(report func()) { e.reports.start(report) }
+// Aside runs users' code on another goroutine, for which Wait waits only briefly.
+func (e *Engine) Aside(report func()) { e.reports.Go(report) }
 
 func (e *Engine) warn(message string, fields ...zap.Field) {
-	e.reports.start(func() { e.config.Log.Warn(message, fields...) })
+	e.reports.Go(func() { e.config.Log.Warn(message, fields...) })
 }
 
 // earlier takes a zero b for never.

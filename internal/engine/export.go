@@ -12,7 +12,6 @@ import (
 
 	"github.com/leash/leash/internal/backend"
 	"github.com/leash/leash/internal/errs"
-	"github.com/leash/leash/internal/store"
 )
 
 const (
@@ -21,12 +20,12 @@ const (
 	longestExport = 4096
 )
 
-// ticket is an imported right to join a hold.
-type ticket struct {
+// exportedHold is what an export string says. Whoever has it may join that hold.
+type exportedHold struct {
 	key   string
 	owner string
 	token int64
-	depth int // how many imports lie between the first holder and the owner
+	depth int // depth is the owner's, as its name tells.
 }
 
 // Export returns the string by which another service can re-enter the named hold in ctx.
@@ -39,34 +38,32 @@ func Export(ctx context.Context, name string) (string, error) {
 		return "", errs.Wrap("export", name, errs.Invalid("only a hold of GetLock can be exported"))
 	}
 	h.markExported()
-	err := h.showToImporters(ctx)
+	err := h.addStandIns(ctx)
 
 	g := h.grant
-	g.lane.mu.Lock()
-	defer g.lane.mu.Unlock()
-	if err = cmp.Or(h.standing(), err); err != nil {
+	g.keyState.mu.Lock()
+	defer g.keyState.mu.Unlock()
+	err = cmp.Or(h.checkLive(), err)
+	if err != nil {
 		return "", errs.Wrap("export", name, err)
 	}
 	exporter := g
-	if h.depth() > g.depth {
+	if h.depth() > g.owner.Depth {
 		exporter = h.standIn.Load().grant
 	}
-	return ticket{key: g.key, owner: exporter.owner.Load().Name, token: g.token}.encode(), nil
+	return exportedHold{key: g.key, owner: exporter.owner.Name, token: g.token}.encode(), nil
 }
 
 // markExported makes the grant renew as importers do, and the holds that are nested in h from now on take turns with them.
 func (h *Hold) markExported() {
 	g := h.grant
-	g.lane.mu.Lock()
-	defer g.lane.mu.Unlock()
-	if h.standing() != nil {
-		return // the grant may have passed to another caller
+	g.keyState.mu.Lock()
+	defer g.keyState.mu.Unlock()
+	if h.checkLive() != nil {
+		return // The grant may have passed to another caller.
 	}
 	g.importerDepth = max(g.importerDepth, h.depth()+1)
-	owner := g.owner.Load()
-	if joining := g.kind.Joining; joining != nil && owner.Form != joining.Form {
-		g.owner.Store(owner.Exporting(joining.Form))
-	}
+	g.exported.Store(g.kind.Joining != nil) // An importer has its importers' Driver already.
 }
 
 // Import returns a context through which this client can join the exported hold. It does no I/O.
@@ -74,31 +71,32 @@ func (e *Engine) Import(ctx context.Context, exported string) (context.Context, 
 	if exported == "" {
 		return ctx, nil
 	}
-	t, err := decodeTicket(exported)
+	t, err := decodeExport(exported)
 	if err == nil && !strings.HasPrefix(t.key, e.config.Prefix) {
 		err = errs.Invalid("the exported lock lies outside this client's key prefix")
 	}
 	if err != nil {
 		return ctx, fmt.Errorf("leash: import: %w", err)
 	}
-	c := &claim{engine: e, key: t.key, ticket: &t}
+	c := &claim{engine: e, key: t.key, imported: &t}
 	c.within(claimsOf(ctx))
 	return context.WithValue(ctx, claimsKey{}, c), nil
 }
 
-func (r request) join(t *ticket) (*Hold, error) {
+// join makes the call an importer, which waits for a grant of its own beside the exported hold.
+func (r request) join(t *exportedHold) (*Hold, error) {
 	switch {
 	case r.kind.Joining == nil:
 		return nil, errs.Invalid("the context has imported this name as a lock")
-	case r.options.Fencing != store.Unfenced && t.token == 0:
+	case r.options.Fencing != backend.Unfenced && t.token == 0:
 		return nil, errs.Invalid("a fenced lock cannot nest in an unfenced hold")
 	}
-	r.kind, r.ticket, r.detail = r.kind.Joining, t, t.owner
+	r.kind, r.joins, r.detail = r.kind.Joining, t, t.owner
 	return r.compete()
 }
 
 // encode gives the token, the key's length, the key, the owner and a checksum. docs/format.md has the details.
-func (t ticket) encode() string {
+func (t exportedHold) encode() string {
 	raw := binary.BigEndian.AppendUint64(nil, uint64(t.token))   //nolint:gosec // a token is positive
 	raw = binary.BigEndian.AppendUint16(raw, uint16(len(t.key))) //nolint:gosec // prefix and name are bounded
 	raw = append(raw, t.key+t.owner...)
@@ -106,34 +104,34 @@ func (t ticket) encode() string {
 	return exportVersion + base64.RawURLEncoding.EncodeToString(raw)
 }
 
-// decodeTicket never quotes its input, which is a capability.
-func decodeTicket(exported string) (ticket, error) {
+// decodeExport never quotes its input, which is a capability.
+func decodeExport(exported string) (exportedHold, error) {
 	if len(exported) > longestExport {
-		return ticket{}, errs.Invalid("the export string has %d bytes, and the limit is %d", len(exported), longestExport)
+		return exportedHold{}, errs.Invalid("the export string has %d bytes, and the limit is %d", len(exported), longestExport)
 	}
 	text, found := strings.CutPrefix(exported, exportVersion)
 	if !found {
-		return ticket{}, errs.Invalid("the export string does not start with %q", exportVersion)
+		return exportedHold{}, errs.Invalid("the export string does not start with %q", exportVersion)
 	}
 	damaged := errs.Invalid("the export string is truncated or damaged")
 	const head, tail = 8 + 2, 4
 	raw, err := base64.RawURLEncoding.Strict().DecodeString(text)
 	if err != nil || len(raw) < head+tail {
-		return ticket{}, damaged
+		return exportedHold{}, damaged
 	}
 	body, sum := raw[:len(raw)-tail], raw[len(raw)-tail:]
 	keyEnd := head + int(binary.BigEndian.Uint16(body[8:]))
 	if crc32.ChecksumIEEE(body) != binary.BigEndian.Uint32(sum) || keyEnd == head || keyEnd > len(body) {
-		return ticket{}, damaged
+		return exportedHold{}, damaged
 	}
-	t := ticket{key: string(body[head:keyEnd]), owner: string(body[keyEnd:])}
+	t := exportedHold{key: string(body[head:keyEnd]), owner: string(body[keyEnd:])}
 	t.token = int64(binary.BigEndian.Uint64(body)) //nolint:gosec // checked below
 	serial, made := backend.Serial(t.owner)
 	if _, depth, imported := strings.Cut(serial, "."); imported {
 		t.depth, err = strconv.Atoi(depth)
 	}
 	if !made || err != nil || t.token < 0 || t.depth < 0 || t.depth > 1<<20 {
-		return ticket{}, damaged
+		return exportedHold{}, damaged
 	}
 	return t, nil
 }

@@ -10,8 +10,8 @@ import (
 
 	"go.uber.org/zap"
 
+	"github.com/leash/leash/internal/backend"
 	"github.com/leash/leash/internal/errs"
-	"github.com/leash/leash/internal/store"
 	"github.com/leash/leash/watchdog"
 )
 
@@ -20,69 +20,90 @@ const never = math.MaxInt64
 
 type grantState uint8
 
+// A grant leaves held once, for one of the other two states.
 const (
-	held      grantState = iota // its lease is renewed
-	releasing                   // its last hold was unlocked
-	lost                        // its holds were told
+	held      grantState = iota // Its lease is renewed.
+	releasing                   // Its last hold was unlocked or downgraded.
+	lost                        // Its holds have been told of a loss.
 )
 
 // grant is one owner's lease, and the holds that share it.
 type grant struct {
-	*Target   // of its first holder
-	kind      *Kind
-	lane      *lane
-	owner     atomic.Pointer[store.Owner] // replaced by Export
-	terms     terms
-	token     int64  // 0 if unfenced
-	depth     int    // 0, or how far an importer or a stand-in is from the first holder
-	standsFor *grant // for a stand-in, the grant of its nested hold
-	confirmed time.Time
-	busy      time.Duration                          // for how long the lock had gone from holder to holder by then, without being free
-	lease     atomic.Pointer[watchdog.Lease[*grant]] // replaced once, after a hand-off
-	trusted   atomic.Int64                           // the lease lasts at least until then, on the Engine's clock
-	limit     int64                                  // and at most
+	// These never change.
+	*Target      // This is the Target of the grant's first holder.
+	kind         *Kind
+	keyState     *keyState
+	owner        backend.Owner // The backend is given currentOwner.
+	terms        terms
+	longestLease time.Duration // longestLease is the longest that the owner has asked for.
+	token        int64         // token is 0 if the grant is unfenced.
+	standsFor    *grant        // For a stand-in, this is the grant of its nested hold.
+	confirmed    time.Time     // confirmed is when the backend's answer arrived.
+	busy         time.Duration // busy is for how long the lock had been handed from holder to holder by then.
+	limit        int64         // limit is when FixedLease or MaxHold ends the grant, on the Engine's clock, or never.
 
-	// Guarded by the lane's mutex.
-	inLane        link[grant]
-	nesting       *nesting // nil until a call re-enters
-	importerDepth int      // of the importers of its deepest export; 0 until there is one
-	warned        bool
-	awaited       bool // Stop has ended it, and waits for its last Unlock
+	// These are read with no mutex, so that no crowd can delay the news of a loss.
+	lease    atomic.Pointer[watchdog.Lease[*grant]] // lease is replaced at most once, after a hand-off.
+	trusted  atomic.Int64                           // The lease lasts at least until trusted, on the Engine's clock.
+	exported atomic.Bool                            // exported is set for good by a first holder's first Export.
 
-	// Callers take mu only while they have the lane's mutex, so a loss waits for one of them at most.
+	// result is what the release stores. The holder sets it just before its Unlock.
+	result *backend.Result
+
+	// The keyState's mutex guards these.
+	inKey         node[grant]
+	nesting       *nesting // nesting is nil until a call re-enters.
+	importerDepth int      // importerDepth is the depth of the importers of its deepest export, or 0 if it has none.
+	warned        bool     // warned is true once a long wait behind it has been logged.
+	stopWaits     bool     // stopWaits is true if Stop has ended the grant, and waits for its last Unlock.
+
+	// Callers take mu only while they have the keyState's mutex, so a loss waits for one of them at most.
 	mu    sync.Mutex
 	state grantState
-	holds chain[Hold] // not yet unlocked, oldest first; written under both mutexes
+	holds list[Hold] // holds has those not yet unlocked, oldest first. It changes under both mutexes, so either is enough to read it.
 }
 
-// accept turns the store's yes into a grant and the waiter's hold. It returns nil if the lease has run out already.
-func (l *lane) accept(owner *store.Owner, w *waiter, answer store.Answer, lease watchdog.Terms) *Hold {
-	g := &grant{Target: w.Target, kind: w.kind, lane: l, terms: w.terms, token: answer.Token, confirmed: time.Now()}
-	if g.owner.Store(owner); w.ticket != nil {
-		g.token, g.depth, g.standsFor = w.ticket.token, w.ticket.depth+1, w.standsFor
+// accept makes a grant for the i-th owner of a granted attempt, and returns the waiter's hold. It returns nil if the lease has run out already.
+func (k *keyState) accept(p *pendingOwner, i int, w *waiter, answer backend.Answer, lease watchdog.Terms) *Hold {
+	g := &grant{
+		Target: w.Target, kind: w.kind, keyState: k, owner: p.owner.Companion(i), terms: w.terms, longestLease: p.longestLease,
+		token: answer.Token, standsFor: w.standsFor, confirmed: time.Now(), busy: p.handOff.Busy, limit: never,
+	}
+	if w.joins != nil {
+		g.token = w.joins.token
+	}
+	if w.terms.lease.Limit > 0 {
+		g.limit = int64(answer.Sent.Add(w.terms.lease.Limit).Sub(k.engine.epoch))
 	}
 	h := w.newHold(g)
 	g.holds.pushBack(&h.inGrant, h)
-
-	if g.limit = never; w.terms.lease.Limit > 0 {
-		g.limit = int64(answer.Sent.Add(w.terms.lease.Limit).Sub(l.engine.epoch))
-	}
-	if !g.watch(answer.Sent, lease) {
+	watched := g.watch(answer.Sent, lease)
+	if !watched {
 		return nil
 	}
 	if g.kind.Sole {
-		l.loseOlderThan(answer.Sent)
+		k.loseOlderThan(answer.Sent)
 	}
-	l.addGrant(g)
+	k.addGrant(g)
 	return h
 }
 
-// watch puts the grant under a new lease. It reports false if that has run out, or the grant's earlier one has.
+// currentOwner returns the owner with the Driver that now keeps it. Once a first holder has exported, that is its importers' Driver.
+func (g *grant) currentOwner() backend.Owner {
+	owner := g.owner
+	if g.exported.Load() {
+		owner.Driver = g.kind.Joining.Driver
+	}
+	return owner
+}
+
+// watch puts the grant under a new lease, and reports false if that has run out already. If a new lease races with the end
+// of the grant's earlier one, the end wins, because the holder may have been told of it.
 func (g *grant) watch(sent time.Time, terms watchdog.Terms) bool {
 	e := g.engine
-	e.turnstile.Lock()
-	defer e.turnstile.Unlock()
-	g.mu.Lock() // the watchdog may report a loss before Watch has returned
+	e.watchdogGate.Lock()
+	defer e.watchdogGate.Unlock()
+	g.mu.Lock() // The watchdog may report a loss before Watch has returned. This makes that report wait until the lease is stored.
 	defer g.mu.Unlock()
 	old := g.lease.Load()
 	if old != nil && (g.state != held || time.Until(old.Deadline()) <= 0) {
@@ -93,7 +114,8 @@ func (g *grant) watch(sent time.Time, terms watchdog.Terms) bool {
 		return false
 	}
 	g.lease.Store(lease)
-	if g.trusted.Store(int64(lease.Deadline().Sub(e.epoch))); old != nil {
+	g.trusted.Store(int64(lease.Deadline().Sub(e.epoch)))
+	if old != nil {
 		old.Stop()
 	}
 	return true
@@ -101,46 +123,58 @@ func (g *grant) watch(sent time.Time, terms watchdog.Terms) bool {
 
 // unwatch stops renewal, and returns until when the lease can be trusted.
 func (g *grant) unwatch() time.Time {
-	g.engine.turnstile.Lock()
-	defer g.engine.turnstile.Unlock()
+	g.engine.watchdogGate.Lock()
+	defer g.engine.watchdogGate.Unlock()
 	lease := g.lease.Load()
 	lease.Stop()
 	return lease.Deadline()
 }
 
+// deadline returns until when the lease can be trusted.
 func (g *grant) deadline() time.Time {
-	g.engine.turnstile.Lock()
-	defer g.engine.turnstile.Unlock()
+	g.engine.watchdogGate.Lock()
+	defer g.engine.watchdogGate.Unlock()
 	return g.lease.Load().Deadline()
 }
 
-// checkLease notices an expiry before the watchdog does, as after a pause. It returns until when there is no need to look again.
+// checkLease ends an expired grant before the watchdog's timer does, as after a pause. It returns until when there is no need to check again.
 func (g *grant) checkLease(now int64) int64 {
 	trusted := g.trusted.Load()
-	if now >= trusted {
-		switch trusted = int64(g.lease.Load().Deadline().Sub(g.engine.epoch)); {
-		case now < trusted:
-			g.trusted.Store(trusted)
-		case trusted == g.limit:
-			g.expire(watchdog.ErrLimit)
-		default:
-			g.expire(watchdog.ErrExpired)
-		}
+	if now < trusted {
+		return trusted
+	}
+	trusted = int64(g.lease.Load().Deadline().Sub(g.engine.epoch))
+	switch {
+	case now < trusted:
+		g.trusted.Store(trusted)
+	case trusted == g.limit:
+		g.expire(watchdog.ErrLimit)
+	default:
+		g.expire(watchdog.ErrExpired)
 	}
 	return trusted
 }
 
 func lostBecause(reason error) error { return fmt.Errorf("%w: %w", errs.ErrLost, reason) }
 
+// whyLost explains a standing that is neither Held nor Unknown.
+func whyLost(standing backend.Standing) error {
+	if standing == backend.Gone {
+		return watchdog.ErrGone
+	}
+	return errs.ErrData
+}
+
 func (g *grant) expire(reason error) {
 	if g.terms.lease.Limit == 0 && errors.Is(reason, watchdog.ErrLimit) {
-		reason = watchdog.ErrExpired // it was the short lease of a hand-off
+		reason = watchdog.ErrExpired // The caller set no limit, so this was the short lease of a hand-off.
 	}
 	g.lose(lostBecause(reason))
 }
 
-// lose tells the holders, and then stops blocking this process. It leaves the store alone, as their work may still be running.
-// It needs no lane's mutex, and may be called with one.
+// lose tells the holders at once, and later removes the grant so that it no longer blocks this client's waiters.
+// It leaves the backend alone, as the holders' work may still be running. It may be called with or without the keyState's mutex.
+// If a loss races with the last Unlock, the first to change the state wins, and the other does not act on the grant.
 func (g *grant) lose(reason error) {
 	g.mu.Lock()
 	if g.state != held {
@@ -154,16 +188,16 @@ func (g *grant) lose(reason error) {
 	}
 	g.mu.Unlock()
 
-	g.engine.tasks.start(func() {
+	g.engine.tasks.Go(func() {
 		g.unwatch()
-		g.lane.mu.Lock()
-		defer g.lane.unlock()
+		g.keyState.mu.Lock()
+		defer g.keyState.unlock()
 		g.admitNested()
 		g.loseStandIns()
-		g.lane.removeGrant(g)
+		g.keyState.removeGrant(g)
 	})
 	if g.standsFor != nil {
-		g.standsFor.lose(reason) // an importer may now get in beside the nested hold
+		g.standsFor.lose(reason) // Without its stand-in, an importer may get in beside the nested hold.
 		return
 	}
 	expected := errors.Is(cause, errs.ErrClosed) || errors.Is(cause, errSibling) || g.options.FixedLease > 0 && errors.Is(cause, watchdog.ErrLimit)
@@ -172,14 +206,17 @@ func (g *grant) lose(reason error) {
 	}
 }
 
-// attach adds a hold, unless the grant is over. The caller holds the lane's mutex.
-func (g *grant) attach(h *Hold) bool {
+// attach returns a new hold of the grant for the request, or nil if the grant is over. The caller holds the keyState's mutex.
+// A loss that comes later finds the hold in the list, so none is missed.
+func (g *grant) attach(r *request) *Hold {
+	h := r.newHold(g)
 	g.mu.Lock()
 	defer g.mu.Unlock()
-	if g.state == held {
-		g.holds.pushBack(&h.inGrant, h)
+	if g.state != held {
+		return nil
 	}
-	return g.state == held
+	g.holds.pushBack(&h.inGrant, h)
+	return h
 }
 
 func (g *grant) isHeld() bool {
@@ -188,7 +225,7 @@ func (g *grant) isHeld() bool {
 	return g.state == held
 }
 
-// stuckInObserver reports whether one of its holds has long been kept from its caller. The caller holds the lane's mutex.
+// stuckInObserver reports whether the observer has long kept one of the grant's holds from its caller. The caller holds the keyState's mutex.
 func (g *grant) stuckInObserver() bool {
 	for h := range g.holds.all() {
 		if h.stuckInObserver() {

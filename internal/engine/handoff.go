@@ -1,70 +1,69 @@
 package engine
 
 import (
-	"sync"
 	"time"
 
-	"github.com/leash/leash/internal/store"
+	"github.com/leash/leash/internal/backend"
 	"github.com/leash/leash/watchdog"
 )
 
-// leastHandedOff is how long a lock that was handed off must still be good for. With less, the line asks.
+// A release can make the first waiting owner the holder in the same step, which saves that owner's client a round trip.
+// The new lease is short: it ends when the owner's queue entry would have, so a dead client delays the others no longer than its entry would.
+// The client knows that time from the attempt that last renewed the entry, and so needs no clock in common with the backend.
+
+// leastHandedOff is how long a lock that was handed off must still be good for. With less, the queue asks instead.
 const leastHandedOff = 500 * time.Millisecond
 
-// offer is a place that a release may turn into a short lease, which ends when the place would have.
+// offer describes a queue entry that a release may turn into a short lease.
 type offer struct {
-	attempt int // that set the place's deadline
-	sent    time.Time
+	attempt int       // attempt is the number of the one that set the entry's deadline.
+	sent    time.Time // The entry lasts at least from sent for lasts.
 	lasts   time.Duration
 }
 
-// HandedOff is the store's word that a release has written the owner in as the holder. The word only ever gives,
-// so one that is late or repeated changes nothing.
-func (ln *line) HandedOff(handOff store.HandOff) {
-	ln.lane.mu.Lock()
-	defer ln.lane.unlock()
-	if s := ln.seat; s != nil && s.owner.Name == handOff.Owner {
-		s.handOff = handOff
-		ln.wake()
-	}
-}
-
-// receive serves the head from a hand-off, with no round trip. It is called with no attempt on its way, and takes only
-// a hand-off to the place that the last attempt set. Otherwise the line asks, and finds that it holds the lock.
-func (ln *line) receive(head *waiter) bool {
-	s := ln.seat
-	if s == nil || s.handOff.Attempt != s.attempts || s.offer.attempt != s.attempts || head.terms != s.terms {
+// noteHandOff only records the message, so one that is late or repeated changes nothing.
+func (s *sharedEntry) noteHandOff(message backend.HandOff) bool {
+	if s.pending == nil || s.pending.owner.Name != message.Owner {
 		return false
 	}
-	trusted := s.offer.lasts - watchdog.Margin(s.terms.lease.Length)
-	if trusted-time.Since(s.offer.sent) < leastHandedOff {
-		return false
-	}
-	h := ln.lane.accept(s.owner, head, store.Answer{Sent: s.offer.sent}, watchdog.Terms{Length: s.offer.lasts, Limit: trusted})
-	if h == nil {
-		return false
-	}
-	e, g, sent := ln.lane.engine, h.grant, make(chan struct{})
-	g.busy = s.handOff.Busy
-	e.store.Forget(s.owner)
-	e.tasks.start(func() { g.extend(sync.OnceFunc(func() { close(sent) })) })
-	ln.seat, head.extending = nil, sent
-	ln.remove(head)
-	head.serve(h)
+	s.pending.handOff = message
 	return true
 }
 
-// extend trades a grant's short lease for a full one, which the watchdog then renews.
-func (g *grant) extend(onItsWay func()) {
-	defer onItsWay()
-	e, owner, sent := g.engine, g.owner.Load(), time.Now()
-	failure, gone := e.store.Extend(g.deadline(), owner, g.terms.lease.Length, onItsWay)
+// takeHandOff trusts a hand-off only if it went to the entry as the last attempt set it, and that attempt was answered.
+// If another attempt has crossed the message, the attempt wins: it finds that the owner holds the lock, and brings a full lease.
+// Whenever the message is not trusted the queue asks, with the same result.
+func (s *sharedEntry) takeHandOff(head *waiter) (served bool) {
+	q, p := s.queue, s.pending
+	if p == nil || p.handOff.Attempt != p.attempts || p.offer.attempt != p.attempts || head.terms != p.terms {
+		return false
+	}
+	trusted := p.offer.lasts - watchdog.Margin(p.terms.lease.Length)
+	if trusted-time.Since(p.offer.sent) < leastHandedOff {
+		return false
+	}
+	h := q.key.accept(p, 0, head, backend.Answer{Sent: p.offer.sent}, watchdog.Terms{Length: p.offer.lasts, Limit: trusted})
+	if h == nil {
+		return false
+	}
+	s.pending = nil
+	q.key.engine.backend.StopWaking(p.owner)
+	q.key.engine.tasks.Go(h.grant.extend)
+	q.serve(head, h)
+	return true
+}
+
+// extend trades the short lease of a hand-off for a full one, which the watchdog then renews.
+// If the holder's release overtakes it, it finds the owner gone and changes nothing. The grant is no longer held then, so nobody hears of a loss.
+func (g *grant) extend() {
+	owner, sent := g.currentOwner(), time.Now()
+	standing, _ := g.engine.backend.Extend(g.deadline(), backend.Renewal{Owner: owner, Lease: g.terms.lease.Length})
 	switch {
-	case failure != nil: // the short lease runs out
-	case gone != nil:
-		g.expire(gone)
-	case g.owner.Load() != owner:
-		g.extend(onItsWay) // an Export has overtaken it, so it did not move the exporter's own deadline
+	case standing == backend.Unknown: // The short lease runs out, and the watchdog tells the holder.
+	case standing != backend.Held:
+		g.expire(whyLost(standing))
+	case g.currentOwner() != owner:
+		g.extend() // An Export came meanwhile. An exporter also has a deadline of its own, which this call did not move.
 	default:
 		g.watch(sent, g.terms.lease)
 	}

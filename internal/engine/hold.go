@@ -11,40 +11,46 @@ import (
 	"github.com/leash/leash/internal/event"
 )
 
-// publicity is what the observer knows of a hold.
-type publicity uint8
+// observed is what the observer knows of a hold.
+type observed uint8
 
 const (
-	unannounced publicity = iota
-	announcing            // it is being told of the acquisition
-	announced             // it must be told of the end, once
+	unreported observed = iota
+	reporting           // The observer is being told of the acquisition.
+	reported            // The observer knows of the hold, and must be told of its end exactly once.
 )
 
 // Hold is one acquisition. mutex.Hold is this type under its public name, and documents it.
 type Hold struct {
+	// These never change.
 	claim
 	name      string
 	caller    context.Context
-	cancelled <-chan struct{} // the caller's Done
+	cancelled <-chan struct{} // cancelled is caller.Done().
 	kind      *Kind
-	grant     *grant // nil for a multi-lock's hold
-	nested    *nested
-	// standIn is its own, or that of an outer hold that was unlocked, or nil. It is written under the lane's mutex.
+	grant     *grant  // grant is nil for a multi-lock's hold.
+	members   []*Hold // members are a multi-lock's holds, sorted by name.
+
+	// Until trusted, on the Engine's clock, no lease ends on which the hold's context depends.
+	trusted  atomic.Int64
+	unlocked atomic.Bool // unlocked is set by the first call of Unlock.
+
+	// The keyState's mutex guards these, but standIn may be read without it.
+	inGrant node[Hold] // The hold is in its grant's list until it is unlocked.
+	nested  *nested    // nested is nil until a call re-enters the grant.
+	// standIn is the hold's own stand-in, or that of an outer hold that was unlocked first, or nil.
 	standIn atomic.Pointer[Hold]
-	members []*Hold      // of a multi-lock, by name
-	trusted atomic.Int64 // its leases, and those of the holds around it, last at least until then
 
-	suspectAt int64       // when to take it for forgotten; guarded by the grant's mutex
-	unlocked  atomic.Bool // Unlock was called
-	inGrant   link[Hold]  // unset by Unlock
+	suspectAt int64 // suspectAt is when to warn that an Unlock may be missing. The grant's mutex guards it.
 
-	mu        sync.Mutex
-	ended     error        // context.Canceled after Unlock, or the loss
-	group     *Hold        // the multi-lock's hold that this one is a member of
-	ctx       *holdContext // made on demand, like lost: most holds need neither
-	lost      chan struct{}
-	publicity publicity
-	since     time.Time // of that publicity
+	mu    sync.Mutex
+	ended error // ended is set once: to context.Canceled by Unlock, or to the cause of a loss.
+	multi *Hold // multi is the hold of the multi-lock of which this one is a member, or nil.
+	// ctx and lost are made on demand, because most holds need neither.
+	ctx           *holdContext
+	lost          chan struct{}
+	observed      observed
+	observedSince time.Time
 }
 
 func (r *request) newHold(g *grant) *Hold {
@@ -76,7 +82,8 @@ func (c *holdContext) Value(key any) any {
 	return c.Context.Value(key)
 }
 
-// checkLeases ends what has expired among the leases on which the hold's context depends.
+// checkLeases ends what has expired among the leases on which the hold's context depends: its own, and those of the holds around it.
+// It returns until when there is no need to check again.
 func (h *Hold) checkLeases(now int64) int64 {
 	trusted := h.trusted.Load()
 	if now < trusted {
@@ -84,7 +91,8 @@ func (h *Hold) checkLeases(now int64) int64 {
 	}
 	trusted = h.checkOwnLeases(now)
 	for c := h.outer; c != nil; c = c.outer {
-		// One that is over has ended this context already, or never will. Another client has another clock.
+		// An outer hold that is over has ended this context already, or never will, so it is skipped.
+		// One of another client is checked by that client's clock.
 		if outer := c.hold; outer != nil && outer.cause() == nil {
 			theirs := outer.engine.elapsed()
 			trusted = min(trusted, now+outer.checkLeases(theirs)-theirs)
@@ -117,6 +125,7 @@ func (h *Hold) Context() context.Context {
 	if c != nil {
 		return c
 	}
+	// Deriving a context runs users' code, so it is done with no mutex held. Of two racing calls, the first to store its context wins.
 	c = &holdContext{hold: h}
 	c.Context, c.cancel = context.WithCancelCause(h.caller) //nolint:gosec // the hold's end calls it
 	h.mu.Lock()
@@ -158,14 +167,14 @@ func (h *Hold) loss() error {
 	return nil
 }
 
-// standing returns nil for a live hold, ErrNotHeld for a finished one, and else the loss.
-func (h *Hold) standing() error {
+// checkLive returns nil for a live hold, ErrNotHeld for one that was unlocked, and else the loss. It ends a hold whose lease has expired.
+func (h *Hold) checkLive() error {
 	h.checkOwnLeases(h.engine.elapsed())
 	h.mu.Lock()
-	cause, group := h.ended, h.group
+	cause, multi := h.ended, h.multi
 	h.mu.Unlock()
-	if group != nil && group.loss() != nil {
-		return group.loss()
+	if multi != nil && multi.loss() != nil {
+		return multi.loss()
 	}
 	if cause != nil && !isLoss(cause) {
 		return errs.ErrNotHeld
@@ -178,7 +187,8 @@ func (h *Hold) end(cause error) bool {
 	if h.ended != nil {
 		return false
 	}
-	if h.ended = cause; h.ctx != nil {
+	h.ended = cause
+	if h.ctx != nil {
 		h.ctx.cancel(cause)
 	}
 	if h.lost != nil && isLoss(cause) {
@@ -191,65 +201,69 @@ func (h *Hold) end(cause error) bool {
 func (h *Hold) lose(cause error) {
 	h.mu.Lock()
 	defer h.mu.Unlock()
-	if h.group != nil {
-		h.group.lose(cause)
+	if h.multi != nil {
+		h.multi.lose(cause)
 	}
+	first := h.end(cause)
 	switch {
-	case !h.end(cause):
+	case !first:
 	case h.members != nil:
-		h.engine.tasks.start(func() { h.loseMembers(cause) })
-	case h.publicity == announced:
-		h.engine.reports.start(func() { h.report(event.Lost, cause) })
+		h.engine.tasks.Go(func() { h.loseMembers(cause) })
+	case h.observed == reported:
+		h.engine.reports.Go(func() { h.report(event.Lost, cause) })
 	}
 }
 
-// announce tells the observer of the hold. Its end is reported after that, and exactly once.
-func (h *Hold) announce(start time.Time) {
-	_ = h.publish(announcing) // a loss is reported below
+// reportAcquired tells the observer of the hold. A loss that comes meanwhile is not reported by lose, but here,
+// so the observer hears of the end after the acquisition, and exactly once.
+func (h *Hold) reportAcquired(start time.Time) {
+	_ = h.setObserved(reporting)
 	h.engine.config.Observer.Report(h.caller, event.Acquire, h.kind.Name, h.name, start, nil)
-	if lost := h.publish(announced); lost != nil {
+	lost := h.setObserved(reported)
+	if lost != nil {
 		h.report(event.Lost, lost)
 	}
 }
 
-func (h *Hold) publish(p publicity) (ended error) {
+func (h *Hold) setObserved(state observed) (ended error) {
 	h.mu.Lock()
 	defer h.mu.Unlock()
-	h.publicity, h.since = p, time.Now()
+	h.observed, h.observedSince = state, time.Now()
 	return h.ended
 }
 
 func (h *Hold) stuckInObserver() bool {
 	h.mu.Lock()
 	defer h.mu.Unlock()
-	return h.publicity == announcing && time.Since(h.since) >= stuckAfter
+	return h.observed == reporting && time.Since(h.observedSince) >= stuckAfter
 }
 
 func (h *Hold) report(op string, err error) {
-	h.engine.config.Observer.Report(h.caller, op, h.kind.Name, h.name, h.since, err)
+	h.engine.config.Observer.Report(h.caller, op, h.kind.Name, h.name, h.observedSince, err)
 }
 
-// finish ends the context, which must never be live beside the next owner's, unless it returns what has ended it already.
-// It also reports whether the observer knows of the hold.
+// finish ends the hold's context. That comes before the release, so the context is never live beside the next owner's.
+// It returns whether the observer knows of the hold, and what had ended the hold already, if anything.
 func (h *Hold) finish() (known bool, ended error) {
 	h.mu.Lock()
 	defer h.mu.Unlock()
 	ended = h.ended
 	h.end(context.Canceled)
-	return h.publicity == announced, ended
+	return h.observed == reported, ended
 }
 
 // Unlock ends the hold.
 func (h *Hold) Unlock() error {
 	h.checkOwnLeases(h.engine.elapsed())
-	if h.unlocked.Swap(true) {
+	repeated := h.unlocked.Swap(true)
+	if repeated {
 		return errs.Wrap("unlock", h.name, errs.ErrNotHeld)
 	}
 	known, lost := h.finish()
 
 	var err error
 	switch {
-	case lost != nil && !isLoss(lost): // it was downgraded
+	case lost != nil && !isLoss(lost): // The hold was downgraded.
 		return errs.Wrap("unlock", h.name, errs.ErrNotHeld)
 	case h.members != nil:
 		err = unlockAll(h.members)

@@ -3,26 +3,30 @@ package engine
 import (
 	"time"
 
-	"github.com/leash/leash/internal/store"
+	"github.com/leash/leash/internal/backend"
 )
 
-// Kind is a kind of lock: its rules, and its form in the store.
+// Kind is a kind of lock: the rules that the engine follows for it, and the Driver by which the backend keeps it.
 type Kind struct {
 	// Name is shown in errors and events.
-	Name string
-	Form *store.Form
+	Name   string
+	Driver backend.Driver
+	// OwnerSuffix ends the name of each owner.
+	OwnerSuffix string
 
 	// Sole is true if a grant proves that nobody else holds the key.
 	Sole bool
-	// Turns is true if a grant may pass from one local caller to the next.
-	Turns bool
+	// PassesLocally is true if a grant may pass from one caller of this client to the next, with no round trip.
+	PassesLocally bool
 	// Many is true if one attempt can win a grant for each of several waiters.
 	Many bool
+	// Reopens is true if the key can open and close again between two attempts. A refusal then tells when it last opened.
+	Reopens bool
 	// Nesting says what a call does whose context holds the key already.
 	Nesting Nesting
-	// LongestLease, if set, caps what one renewal may be trusted for.
+	// LongestLease, if set, caps how long one renewal may be trusted.
 	LongestLease time.Duration
-	// Fits are the options that it takes. AlwaysFenced gives it tokens without one.
+	// Fits are the options that the kind takes. AlwaysFenced gives it tokens without an option.
 	Fits         OptionSet
 	AlwaysFenced bool
 	// Exports is true if a hold can be exported. Joining is the kind by which an importer then enters.

@@ -14,78 +14,80 @@ import (
 // mostMembers is the limit for one multi-lock.
 const mostMembers = 100_000
 
-// Group is the names of a multi-lock, sorted and without repeats. It never changes.
-type Group struct {
+// MultiTarget is the names of a multi-lock, sorted and without repeats. It never changes.
+type MultiTarget struct {
 	engine  *Engine
 	name    string
-	members []Target
+	members []*Target
 }
 
-// NewGroup does no I/O.
-func NewGroup[Option ~func(*Options)](e *Engine, names []string, options []Option) *Group {
+// NewMultiTarget does no I/O.
+func NewMultiTarget[Option ~func(*Options)](e *Engine, names []string, options []Option) *MultiTarget {
 	names = slices.Compact(slices.Sorted(slices.Values(names)))
-	g := &Group{engine: e, name: strings.Join(names, ", "), members: make([]Target, len(names))}
+	m := &MultiTarget{engine: e, name: strings.Join(names, ", "), members: make([]*Target, len(names))}
 	for i, name := range names {
-		InitTarget(&g.members[i], e, name, options)
+		m.members[i] = NewTarget(e, name, options)
 	}
-	return g
+	return m
 }
 
 // Lock waits for all members.
-func (g *Group) Lock(ctx context.Context, kind *Kind) (*Hold, error) { return g.lock(ctx, kind, false) }
-
-// TryLock does not wait for a holder.
-func (g *Group) TryLock(ctx context.Context, kind *Kind) (*Hold, error) {
-	return g.lock(ctx, kind, true)
+func (m *MultiTarget) Lock(ctx context.Context, kind *Kind) (*Hold, error) {
+	return m.lock(ctx, kind, false)
 }
 
-func (g *Group) lock(ctx context.Context, kind *Kind, noWait bool) (h *Hold, err error) {
+// TryLock does not wait for a holder.
+func (m *MultiTarget) TryLock(ctx context.Context, kind *Kind) (*Hold, error) {
+	return m.lock(ctx, kind, true)
+}
+
+func (m *MultiTarget) lock(ctx context.Context, kind *Kind, noWait bool) (h *Hold, err error) {
 	start := time.Now()
-	if err = g.check(claimsOf(ctx), kind); err == nil {
-		first := &g.members[0]
-		h, err = (&gathering{Group: g, call: first.request(ctx, kind, noWait || first.options.neverWaits())}).run()
+	if err = m.check(claimsOf(ctx), kind); err == nil {
+		first := m.members[0]
+		h, err = (&multiCall{MultiTarget: m, call: first.request(ctx, kind, noWait || first.options.neverWaits())}).run()
 	}
 	if err != nil {
-		return nil, g.engine.fail(ctx, "multi-lock", kind, g.name, start, err)
+		return nil, m.engine.fail(ctx, "multi-lock", kind, m.name, start, err)
 	}
-	if g.engine.config.Observer != nil {
-		h.announceMembers(start)
+	if m.engine.config.Observer != nil {
+		h.reportMembers(start)
 	}
 	return h, nil
 }
 
-func (g *Group) check(outer *claim, kind *Kind) error {
+func (m *MultiTarget) check(outer *claim, kind *Kind) error {
 	switch {
-	case len(g.members) == 0:
+	case len(m.members) == 0:
 		return errs.Invalid("there are no names")
-	case len(g.members) > mostMembers:
-		return errs.Invalid("there are %d names, and the limit is %d", len(g.members), mostMembers)
-	case g.members[0].options.Fair:
+	case len(m.members) > mostMembers:
+		return errs.Invalid("there are %d names, and the limit is %d", len(m.members), mostMembers)
+	case m.members[0].options.Fair:
 		return errs.Invalid("Fair does not fit a multi-lock")
 	}
-	for i := range g.members {
-		member := &g.members[i]
+	for _, member := range m.members {
 		if err := member.Check(kind); err != nil {
 			return err
 		}
-		if c := outer.find(g.engine, member.key); c != nil && c.hold != nil {
-			if standing := c.hold.standing(); standing != nil && !errors.Is(standing, errs.ErrNotHeld) {
-				return standing // before an earlier member reports the ended context, or is waited for
+		if c := outer.find(m.engine, member.key); c != nil && c.hold != nil {
+			// A loss is reported now. Otherwise an earlier member would be waited for, or would report only the ended context.
+			if lost := c.hold.checkLive(); lost != nil && !errors.Is(lost, errs.ErrNotHeld) {
+				return lost
 			}
 		}
 	}
 	return nil
 }
 
-// bind makes one hold of the members, or returns the loss of one.
-func (g *Group) bind(r request, members []*Hold) (*Hold, error) {
-	h := &Hold{name: g.name, caller: r.ctx, members: members}
-	h.claim = claim{engine: g.engine, hold: h}
+// bind makes one hold of the members, or returns the loss of one. A member that is lost after bind has seen it ends the new hold itself.
+func (m *MultiTarget) bind(r request, members []*Hold) (*Hold, error) {
+	h := &Hold{name: m.name, caller: r.ctx, members: members}
+	h.claim = claim{engine: m.engine, hold: h}
 	h.within(r.outer)
-	h.checkOwnLeases(g.engine.elapsed())
+	h.checkOwnLeases(m.engine.elapsed())
 	for _, member := range members {
 		member.mu.Lock()
-		member.group = h
+		member.multi = h
 		lost := member.ended
 		member.mu.Unlock()
 		if lost != nil {
@@ -104,13 +106,13 @@ func (h *Hold) member(name string) *Hold {
 	return h.members[i]
 }
 
-// announceMembers marks them all first, so that a drain finds every one if the observer sticks.
-func (h *Hold) announceMembers(start time.Time) {
+// reportMembers marks them all as being reported first, so that a drain finds every one if the observer never returns.
+func (h *Hold) reportMembers(start time.Time) {
 	for _, member := range h.members {
-		_ = member.publish(announcing) // announce reports a loss
+		_ = member.setObserved(reporting)
 	}
 	for _, member := range h.members {
-		member.announce(start)
+		member.reportAcquired(start)
 	}
 }
 
@@ -125,9 +127,9 @@ func (h *Hold) loseMembers(cause error) {
 	cause = lostBecause(errSibling)
 	for _, member := range h.members {
 		g := member.grant
-		g.lane.mu.Lock()
+		g.keyState.mu.Lock()
 		switch {
-		case member.inGrant.element == nil: // it is unlocked, and the grant may have passed to another
+		case !member.inGrant.listed(): // It is unlocked, and the grant may have passed to another caller.
 		case member.nested == nil || member.nested.through == nil:
 			g.lose(cause)
 		default:
@@ -137,19 +139,19 @@ func (h *Hold) loseMembers(cause error) {
 			g.admitNested()
 			g.loseIfOrphaned()
 		}
-		g.lane.unlock()
+		g.keyState.unlock()
 	}
 }
 
-// loseIfOrphaned stops renewing a grant that only members of lost multi-locks keep. The caller holds the lane's mutex.
+// loseIfOrphaned stops renewing a grant that only members of lost multi-locks keep. The caller holds the keyState's mutex.
 func (g *grant) loseIfOrphaned() {
 	if g.holds.len > 0 && g.nesting.orphans == g.holds.len {
 		g.lose(lostBecause(errSibling))
 	}
 }
 
-// letGo unlocks holds that no caller has seen. What fails expires.
-func (e *Engine) letGo(holds []*Hold) <-chan struct{} {
+// unlockUnseen unlocks holds that no caller has seen, in the background, as cleanUp does. What it fails to release expires.
+func (e *Engine) unlockUnseen(holds ...*Hold) <-chan struct{} {
 	if len(holds) == 0 {
 		return nil
 	}

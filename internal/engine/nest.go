@@ -6,42 +6,44 @@ import (
 	"fmt"
 	"time"
 
+	"github.com/leash/leash/internal/backend"
 	"github.com/leash/leash/internal/errs"
-	"github.com/leash/leash/internal/store"
 )
 
 // errCompete says that the hold in the context gives no right, so the call competes like a stranger.
 var errCompete = errors.New("compete")
 
-// nesting is the state of a grant that has been re-entered. The lane's mutex guards it.
+// nesting is the state of a grant that has been re-entered. The keyState's mutex guards it.
 //
-// A hold that takes turns gets in only if it came through every live hold. So the holds before the newest such hold are all
-// its ancestors, and those after it all descend from it. Their order therefore answers most questions in constant time.
+// A nested call comes through the innermost hold in its context, and so through all of that hold's ancestors.
+// An exclusive call, whose kind TakesTurns, gets in only if it comes through every live hold. So the holds that are older than the newest
+// exclusive hold are all its ancestors, and the newer ones all descend from it. Age therefore answers most questions in constant time.
 type nesting struct {
-	tally
-	exclusive chain[Hold] // the live holds that take turns, oldest first
-	nests     chain[nest] // they lie on one path of ancestors, so they are no more than the depth
-	waiting   int
-	orphans   int // holds that were lost with their multi-lock, and are not yet unlocked
+	holdCounts
+	exclusive list[Hold] // exclusive has the live exclusive holds, oldest first.
+	// queues has one for each hold through which calls wait. They lie on one path of ancestors, so there are no more than the nesting is deep.
+	queues  list[nestedQueue]
+	waiting int // waiting is the number of waiters in those queues.
+	orphans int // orphans counts the holds that were lost with their multi-lock, and are not yet unlocked.
 }
 
 // nested is a hold's position in its grant.
 type nested struct {
-	through *Hold
-	version int // of the depth that first counted it
-	level   int // 0 for the grant's first hold, and else one more than that of through
+	through *Hold // through is nil for the grant's first hold.
+	version int   // version is the first version of the counts that includes the hold, so it orders holds by age.
+	level   int   // level is 0 for the grant's first hold, and else one more than that of through.
 	// meetsImporters is true if importers could be as deep as the hold when it was admitted. Its caller then waits for a stand-in.
 	meetsImporters bool
-	orphaned       bool
-	inExclusive    link[Hold]
-	nest           *nest // nil unless calls wait to come through this hold
+	orphaned       bool // orphaned is true if nesting.orphans counts the hold.
+	inExclusive    node[Hold]
+	queue          *nestedQueue // queue is nil unless calls wait to come through this hold.
 }
 
-// nest is the queue of the calls that wait to re-enter through one hold.
-type nest struct {
+// nestedQueue is the calls that wait to re-enter through one hold. It exists only while there are some.
+type nestedQueue struct {
 	through            *Hold
-	inNesting          link[nest]
-	sharing, exclusive chain[waiter]
+	inNesting          node[nestedQueue]
+	sharing, exclusive list[waiter] // Each has the oldest first.
 	warning            *time.Timer
 }
 
@@ -49,16 +51,17 @@ type nest struct {
 func (r request) reenter(through *Hold) (*Hold, error) {
 	h, err := r.nestIn(through)
 	if err != nil {
-		return nil, cmp.Or(through.loss(), err) // a loss, rather than the error of the context that it has ended
+		return nil, cmp.Or(through.loss(), err) // A loss says more than the error of the context that it has ended.
 	}
 	if h.nested.meetsImporters {
-		if err := cmp.Or(r.takeStandIn(h), h.standing()); err != nil {
-			r.awaitTidy(r.engine.letGo([]*Hold{h}))
+		err := cmp.Or(r.takeStandIn(h), h.checkLive())
+		if err != nil {
+			r.awaitCleanUp(r.engine.unlockUnseen(h))
 			return nil, cmp.Or(through.loss(), err)
 		}
 	}
 	if !r.engine.config.LocalReentry {
-		if err := through.grant.showReentry(&r, h); err != nil {
+		if err := through.grant.confirmReentry(&r, h); err != nil {
 			return nil, err
 		}
 	}
@@ -67,8 +70,9 @@ func (r request) reenter(through *Hold) (*Hold, error) {
 
 func (r *request) nestIn(through *Hold) (h *Hold, err error) {
 	g, ended := through.grant, r.ctx.Err()
-	g.lane.mu.Lock()
-	switch err = cmp.Or(r.mayReenter(through), ended); {
+	g.keyState.mu.Lock()
+	err = cmp.Or(r.mayReenter(through), ended)
+	switch {
 	case err != nil:
 	case g.hasRoom(r.kind, through):
 		h, err = g.admit(r, through)
@@ -78,28 +82,28 @@ func (r *request) nestIn(through *Hold) (h *Hold, err error) {
 		err = fmt.Errorf("%w: another reader inside this write hold already waits to write", errs.ErrWouldDeadlock)
 	default:
 		w := &waiter{request: *r}
-		w.sleep(g.lane, through.enqueue(w))
+		w.sleep(g.keyState, through.enqueue(w))
 		return w.outcome()
 	}
-	g.lane.unlock()
+	g.keyState.unlock()
 	return h, err
 }
 
-// mayReenter applies the rules that do not depend on sibling holds.
+// mayReenter applies the rules that do not depend on sibling holds. If the call can nest at all, it also starts the grant's nesting.
 func (r *request) mayReenter(through *Hold) error {
 	g := through.grant
-	switch standing := through.standing(); {
-	case errors.Is(standing, errs.ErrNotHeld):
+	switch over := through.checkLive(); {
+	case errors.Is(over, errs.ErrNotHeld):
 		return errCompete
-	case standing != nil:
-		return standing
-	case r.kind.Form.Layout != g.kind.Form.Layout:
-		return errs.Invalid("the context holds this name as %s", errs.Indefinite(g.kind.Form.Layout))
+	case over != nil:
+		return over
+	case r.kind.Driver.Layout() != g.kind.Driver.Layout():
+		return errs.Invalid("the context holds this name as %s", errs.Indefinite(g.kind.Driver.Layout()))
 	case r.kind.Nesting == Competes:
 		return errCompete
 	case r.kind.Nesting == Deadlocks:
 		return fmt.Errorf("%w: the context already holds this %s", errs.ErrWouldDeadlock, r.kind.Name)
-	case r.options.Fencing != store.Unfenced && g.token == 0:
+	case r.options.Fencing != backend.Unfenced && g.token == 0:
 		return errs.Invalid("a fenced lock cannot nest in an unfenced hold")
 	}
 	g.startNesting()
@@ -113,9 +117,10 @@ func (h *Hold) before(other *Hold) bool { return h.nested.version < other.nested
 
 func (g *grant) startNesting() {
 	if g.nesting == nil {
-		g.nesting = &nesting{}
-		g.nesting.add(g.holds.first(), nil)
-		g.nesting.start()
+		n := &nesting{holdCounts: holdCounts{writing: make(chan struct{}, 1)}}
+		n.add(g.holds.first(), nil)
+		n.recorded, n.recordedVersion = n.counts, n.version
+		g.nesting = n
 	}
 }
 
@@ -141,43 +146,45 @@ func (g *grant) hasRoom(kind *Kind, through *Hold) bool {
 		if own == newest {
 			return true
 		}
-		for own = own.nested.through; own.inGrant.element == nil; {
-			own = own.nested.through // past those that are unlocked; newest is not
+		for own = own.nested.through; !own.inGrant.listed(); {
+			own = own.nested.through // This skips ancestors that are unlocked. It stops at newest at the latest, which is live.
 		}
 	}
 	return false
 }
 
 func (g *grant) admit(r *request, through *Hold) (*Hold, error) {
-	h := r.newHold(g)
-	if !g.attach(h) {
-		return nil, through.standing()
+	h := g.attach(r)
+	if h == nil {
+		return nil, through.checkLive()
 	}
 	g.nesting.add(h, through)
-	g.showSoon()
+	g.noteCountsChanged()
 	return h, nil
 }
 
-// unnest follows the removal of a hold, and returns the version of the depth that shows it.
+// unnest follows the removal of a hold, and returns the version of the counts that lacks it.
 func (g *grant) unnest(h *Hold) int {
 	n := g.nesting
 	if n == nil {
 		return 0
 	}
 	n.exclusive.remove(&h.nested.inExclusive)
-	if n.count(h, -1); h.nested.orphaned {
+	n.count(h, -1)
+	if h.nested.orphaned {
 		n.orphans--
 	}
 	g.loseIfOrphaned()
-	g.showSoon()
+	g.noteCountsChanged()
 	g.admitNested()
 	return n.version
 }
 
-// forgetNesting starts afresh for the next turn. Those who wait to come through the last hold have lost their right.
+// forgetNesting starts afresh when the grant passes to another caller. Calls that wait to come through the last hold must now compete.
 func (g *grant) forgetNesting() {
-	if g.admitNested(); g.nesting != nil {
-		g.nesting.cancelShowing()
+	g.admitNested()
+	if g.nesting != nil {
+		g.nesting.stopTimer()
 		g.nesting = nil
 	}
 }
@@ -187,26 +194,28 @@ func (g *grant) admitNested() {
 	if g.nesting == nil {
 		return
 	}
-	for n := range g.nesting.nests.all() {
-		first, second := &n.sharing, &n.exclusive
+	for q := range g.nesting.queues.all() {
+		first, second := &q.sharing, &q.exclusive
 		if first.len > 0 && second.len > 0 && second.first().start.Before(first.first().start) {
 			first, second = second, first
 		}
-		n.serve(first)
-		n.serve(second)
+		q.serve(first)
+		q.serve(second)
 	}
 }
 
-func (n *nest) serve(waiters *chain[waiter]) {
-	g := n.through.grant
+func (q *nestedQueue) serve(waiters *list[waiter]) {
+	g := q.through.grant
 	for w := range waiters.all() {
-		switch err := w.mayReenter(n.through); {
+		err := w.mayReenter(q.through)
+		switch {
 		case err != nil:
-			n.remove(w)
+			q.remove(w)
 			w.dismiss(err)
-		case g.hasRoom(w.kind, n.through):
-			n.remove(w)
-			if h, err := g.admit(&w.request, n.through); err != nil {
+		case g.hasRoom(w.kind, q.through):
+			q.remove(w)
+			h, err := g.admit(&w.request, q.through)
+			if err != nil {
 				w.dismiss(err)
 			} else {
 				w.serve(h)
@@ -217,56 +226,57 @@ func (n *nest) serve(waiters *chain[waiter]) {
 	}
 }
 
-func (h *Hold) enqueue(w *waiter) *nest {
-	g, n := h.grant, h.nested.nest
-	if n == nil {
-		n = &nest{through: h}
-		n.warning = time.AfterFunc(longWait, n.warn)
-		h.nested.nest = n
-		g.nesting.nests.pushBack(&n.inNesting, n)
+func (h *Hold) enqueue(w *waiter) *nestedQueue {
+	g, q := h.grant, h.nested.queue
+	if q == nil {
+		q = &nestedQueue{through: h}
+		q.warning = time.AfterFunc(longWait, q.warn)
+		h.nested.queue = q
+		g.nesting.queues.pushBack(&q.inNesting, q)
 	}
-	n.chainOf(w).pushBack(&w.inQueue, w)
+	q.listOf(w).pushBack(&w.inQueue, w)
 	g.nesting.waiting++
-	return n
+	return q
 }
 
-func (n *nest) chainOf(w *waiter) *chain[waiter] {
+func (q *nestedQueue) listOf(w *waiter) *list[waiter] {
 	if w.kind.Nesting == Shares {
-		return &n.sharing
+		return &q.sharing
 	}
-	return &n.exclusive
+	return &q.exclusive
 }
 
-func (n *nest) remove(w *waiter) {
-	nesting := n.through.grant.nesting
-	n.chainOf(w).remove(&w.inQueue)
-	if nesting.waiting--; n.sharing.len+n.exclusive.len == 0 {
-		n.warning.Stop()
-		n.through.nested.nest = nil
-		nesting.nests.remove(&n.inNesting)
+func (q *nestedQueue) remove(w *waiter) {
+	nesting := q.through.grant.nesting
+	q.listOf(w).remove(&w.inQueue)
+	nesting.waiting--
+	if q.sharing.len+q.exclusive.len == 0 {
+		q.warning.Stop()
+		q.through.nested.queue = nil
+		nesting.queues.remove(&q.inNesting)
 	}
 }
 
-func (n *nest) giveUp(w *waiter) {
-	n.remove(w)
+func (q *nestedQueue) giveUp(w *waiter) {
+	q.remove(w)
 	w.timeOut(errs.ErrNotAcquired)
 }
 
-func (n *nest) warn() {
-	g := n.through.grant
-	g.lane.mu.Lock()
-	defer g.lane.unlock()
-	for _, w := range []*waiter{n.sharing.first(), n.exclusive.first()} {
+func (q *nestedQueue) warn() {
+	g := q.through.grant
+	g.keyState.mu.Lock()
+	defer g.keyState.unlock()
+	for _, w := range []*waiter{q.sharing.first(), q.exclusive.first()} {
 		if w != nil {
 			g.warnOfLongWait(w.start)
-			n.warning.Reset(longWait)
+			q.warning.Reset(longWait)
 		}
 	}
 }
 
 // wouldDeadlock reports whether another call waits to write, and each keeps a read hold that the other waits for.
 func (n *nesting) wouldDeadlock(through *Hold) bool {
-	for other := range n.nests.all() {
+	for other := range n.queues.all() {
 		if other.exclusive.len > 0 && through.readsApartFrom(other.through) && other.through.readsApartFrom(through) {
 			return true
 		}
@@ -276,11 +286,11 @@ func (n *nesting) wouldDeadlock(through *Hold) bool {
 
 // readsApartFrom reports whether h is, or came through, a live read hold that other did not come through.
 func (h *Hold) readsApartFrom(other *Hold) bool {
-	for h != nil && (h.kind.Nesting != Shares || h.inGrant.element == nil) {
+	for h != nil && (h.kind.Nesting != Shares || !h.inGrant.listed()) {
 		h = h.nested.through
 	}
 	for h != nil && other != nil && other != h {
 		other = other.nested.through
 	}
-	return h != nil && other == nil // what lies outside the innermost read is common if that is
+	return h != nil && other == nil // If both came through the innermost read hold, they came through those outside it too.
 }

@@ -4,8 +4,8 @@ import (
 	"math/bits"
 	"time"
 
+	"github.com/leash/leash/internal/backend"
 	"github.com/leash/leash/internal/errs"
-	"github.com/leash/leash/internal/store"
 	"github.com/leash/leash/watchdog"
 )
 
@@ -40,18 +40,18 @@ var optionNames = []string{"MaxWait", "MaxWaiters", "FixedLease", "MaxHold", "Re
 // Options are what the lock options of package mutex set.
 type Options struct {
 	Given      OptionSet
-	Keep       time.Duration // of a once's result
-	MaxWait    time.Duration // 0 for no limit
-	MaxWaiters int           // 0 for no limit
+	Keep       time.Duration // Keep is how long a once keeps its result.
+	MaxWait    time.Duration // MaxWait and MaxWaiters are 0 for no limit.
+	MaxWaiters int
+	NoWait     bool // NoWait and NoWaiters say that those two options were given as 0.
+	NoWaiters  bool
 	FixedLease time.Duration
 	MaxHold    time.Duration
 	Recheck    time.Duration
-	Fencing    store.Fencing
-	Total      int  // a semaphore's total
-	NoWait     bool // MaxWait(0)
-	NoWaiters  bool // MaxWaiters(0)
+	Fencing    backend.Fencing
 	Fair       bool
-	Permits    int // how many of those one hold takes; 0 for one
+	Total      int // Total is a semaphore's number of permits.
+	Permits    int // Permits is how many of those one hold takes, where 0 means one.
 	Resizable  bool
 	// Err is set by an option whose value is bad.
 	Err error
@@ -68,16 +68,18 @@ func CheckLease(option string, d time.Duration) error {
 // Total is the option that gives a semaphore its number of permits.
 func Total(permits int) func(*Options) {
 	return func(o *Options) {
-		if o.Total = permits; permits < 1 || permits > 1<<30 {
+		o.Total = permits
+		if permits < 1 || permits > 1<<30 {
 			o.Err = errs.Invalid("permits must be from 1 to %d, not %d", 1<<30, permits)
 		}
 	}
 }
 
-// Keep is the option that says how long a once keeps its result. That must outlast a waiter who has missed its call.
+// Keep is the option that says how long a once keeps its result. That must outlast a waiter who has missed its wake-up.
 func Keep(d time.Duration) func(*Options) {
 	return func(o *Options) {
-		if o.Keep = d; d < 3*Heartbeat || d > LongestLease {
+		o.Keep = d
+		if d < 3*Heartbeat || d > LongestLease {
 			o.Err = errs.Invalid("the time to keep a result must be from %v to 100 years, not %v", 3*Heartbeat, d)
 		}
 	}
@@ -102,13 +104,13 @@ func (o *Options) giveUp(start time.Time) time.Time {
 // terms are what a grant is made on. It can serve any waiter whose terms are equal.
 type terms struct {
 	lease     watchdog.Terms
-	fencing   store.Fencing
+	fencing   backend.Fencing
 	permits   int
 	resizable bool
 }
 
 // plain reports whether a grant on these terms may serve one caller after another.
-func (t terms) plain() bool { return t.lease.Limit == 0 && t.fencing == store.Unfenced }
+func (t terms) plain() bool { return t.lease.Limit == 0 && t.fencing == backend.Unfenced }
 
 // impassable reports whether later callers of a semaphore must wait behind one with these terms.
 func (t terms) impassable() bool { return t.permits > 1 || t.resizable }
@@ -127,7 +129,7 @@ func (o *Options) terms(kind *Kind, length time.Duration) terms {
 	}
 	t := terms{lease, o.Fencing, max(o.Permits, 1), o.Resizable}
 	if kind.AlwaysFenced {
-		t.fencing = store.ClockTokens
+		t.fencing = backend.ClockTokens
 	}
 	return t
 }

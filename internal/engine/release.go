@@ -4,39 +4,47 @@ import (
 	"cmp"
 	"time"
 
+	"github.com/leash/leash/internal/backend"
 	"github.com/leash/leash/internal/errs"
-	"github.com/leash/leash/internal/store"
-	"github.com/leash/leash/watchdog"
 )
 
 const (
-	// A turn is how long after the store confirmed a grant it may pass from one local caller to the next.
-	// It lasts so many round trips, as each change of client costs about one.
-	turnTrips                 = 16
-	shortestTurn, longestTurn = 2 * time.Millisecond, 50 * time.Millisecond
-	// cleanUpFor bounds how long a release is repeated in the background. What it misses expires.
+	// A grant may pass from one caller of this client to the next only for a while after it was confirmed, and is then released
+	// for the sake of other clients. That while is passingTrips round trips, because each change of client costs about one.
+	passingTrips                    = 16
+	shortestPassing, longestPassing = 2 * time.Millisecond, 50 * time.Millisecond
+	// cleanUpFor bounds how long a release is repeated in the background. What it fails to remove expires.
 	cleanUpFor = 30 * time.Second
 )
 
-func nothingToTell() error { return nil }
+// afterUnlock is the I/O that must follow the removal of a hold.
+type afterUnlock uint8
 
-// detach removes a hold that has ended, and tells the store.
+const (
+	doNothing     afterUnlock = iota
+	doRelease                 // That was the last hold.
+	doReleaseStop             // That was the last hold of a grant that Stop waits for.
+	doRecount                 // Other holds remain.
+)
+
+// detach removes a hold that has ended, and tells the backend.
 func (g *grant) detach(h *Hold) error {
-	g.lane.mu.Lock()
-	standIn, tell := h.passStandIn(), g.remove(h)
-	g.lane.unlock()
+	g.keyState.mu.Lock()
+	standIn := h.passStandIn()
+	next, version := g.remove(h)
+	g.keyState.unlock()
 	if standIn == nil {
-		return errs.Wrap("unlock", h.name, tell())
+		return errs.Wrap("unlock", h.name, g.tellBackend(next, version))
 	}
 	unlocked := make(chan error)
-	go func() { unlocked <- standIn.Unlock() }() // side by side, so that an outage is waited out once
-	return cmp.Or(errs.Wrap("unlock", h.name, tell()), <-unlocked)
+	go func() { unlocked <- standIn.Unlock() }() // The two go side by side, so that an outage is waited out once.
+	return cmp.Or(errs.Wrap("unlock", h.name, g.tellBackend(next, version)), <-unlocked)
 }
 
-// remove returns the I/O that must follow. The caller holds the lane's mutex.
-func (g *grant) remove(h *Hold) func() error {
+// remove returns what must follow, and the version of the counts that lacks the hold. The caller holds the keyState's mutex.
+func (g *grant) remove(h *Hold) (_ afterUnlock, version int) {
 	if g.holds.len == 1 {
-		g.passTurn()
+		g.passLocally()
 	}
 	g.mu.Lock()
 	g.holds.remove(&h.inGrant)
@@ -45,114 +53,109 @@ func (g *grant) remove(h *Hold) func() error {
 		g.state = releasing
 	}
 	g.mu.Unlock()
-	version := g.unnest(h)
+	version = g.unnest(h)
 
 	switch {
-	case last && g.awaited:
-		return func() error {
-			defer g.engine.unlocks.add(-1)
-			g.discard()
-			return nil
-		}
-	case state == lost:
-		// A renewal that got no answer may have kept the key. Now the work is done, so it can go.
-		if last {
-			g.engine.tasks.start(g.discard)
-		}
-		return nothingToTell
+	case last && g.stopWaits:
+		return doReleaseStop, version
+	case last && state == lost:
+		// A renewal that got no answer may have kept the key. Now that the work is done, the key can go.
+		g.engine.tasks.Go(g.discard)
 	case last:
-		return g.release
-	case g.nesting == nil, g.engine.config.LocalReentry:
-		return nothingToTell
+		return doRelease, version
+	case state == held && g.nesting != nil && !g.engine.config.LocalReentry:
+		return doRecount, version
 	}
-	return func() error { return g.showUnlock(version) }
+	return doNothing, version
 }
 
-// passTurn gives the grant to the oldest local waiter with no round trip, if that is allowed.
-func (g *grant) passTurn() {
-	ln := g.lane.findLine(lineKey{kind: g.kind, order: byClient})
-	if ln == nil || ln.state != resting || !g.kind.Turns || g.options.Fair || !g.terms.plain() ||
-		g.owner.Load().Form != g.kind.Form || !g.showsOneHold() || g.turnIsOver() {
+func (g *grant) tellBackend(next afterUnlock, version int) error {
+	switch next {
+	case doRelease:
+		return g.release()
+	case doRecount:
+		return g.recountAfterUnlock(version)
+	case doReleaseStop:
+		g.discard()
+		g.engine.unlocks.Add(-1)
+	}
+	return nil
+}
+
+// passLocally gives the grant to this client's oldest waiter with no round trip, if the backend could not tell that from a new grant.
+// It precedes the removal of the last hold, whose context has ended already.
+func (g *grant) passLocally() {
+	q := g.keyState.findQueue(queueID{kind: g.kind, order: byClient})
+	if q == nil || q.state != resting || !g.kind.PassesLocally || g.options.Fair || !g.terms.plain() ||
+		g.exported.Load() || !g.recordedAsOneHold() || g.passingIsOver() {
 		return
 	}
-	if w := ln.head(); w != nil && w.terms == g.terms {
-		if h := w.newHold(g); g.attach(h) {
-			g.forgetNesting()
-			ln.remove(w)
-			w.serve(h)
-		}
+	defer q.endIfEmpty()
+	w := q.nextHead()
+	if w == nil || w.terms != g.terms {
+		return
 	}
-	ln.endIfEmpty()
+	h := g.attach(&w.request)
+	if h != nil {
+		g.forgetNesting()
+		q.serve(w, h)
+	}
 }
 
-func (g *grant) turnIsOver() bool {
+func (g *grant) passingIsOver() bool {
 	age := time.Since(g.confirmed)
-	return age > shortestTurn && age > min(turnTrips*g.engine.store.RTT(g.key), longestTurn)
+	return age > shortestPassing && age > min(passingTrips*g.RTT(), longestPassing)
 }
 
-// release frees the lock after the last Unlock.
+// release frees the lock after the last Unlock. The grant blocks this client's waiters until the backend has answered.
 func (g *grant) release() error {
-	e, owner := g.engine, g.owner.Load()
-	expiry := g.unwatch()
-	released, failure := e.store.Release(g.patience(expiry), owner, g.busyByNow())
-	if released.Yield == 0 || !e.tasks.start(func() { g.yield(released.Yield) }) {
-		g.leaveLane()
-	}
-	switch {
+	e, expiry := g.engine, g.unwatch()
+	released, failure := e.backend.Release(g.giveUpAt(expiry), g.currentOwner(), g.releaseNow())
+	g.keyState.mu.Lock()
+	g.keyState.removeGrant(g)
+	g.keyState.unlock()
+
+	// If a repeat finds the owner gone while its lease lasts, the first try has removed it.
+	// A first try that stored a result would have left the owner's name with it, so this does not apply to those.
+	removedByFirstTry := released.Repeated && time.Now().Before(expiry) && g.result == nil
+	switch standing := released.Standing; {
 	case failure != nil:
 		if failure.Retryable {
-			e.tasks.start(g.discard)
+			e.tasks.Go(g.discard)
 		}
 		return failure.Err
-	// Unless the lease has run out, a repeat that finds the owner gone has found its own work. One that stores a result would have found that.
-	case released.Held, released.Repeated && time.Now().Before(expiry) && owner.Legacy == nil:
-		if released.Data {
-			return errs.ErrData
-		}
+	case standing == backend.Held, standing == backend.Gone && removedByFirstTry:
 		return nil
-	case released.Data:
-		return lostBecause(errs.ErrData)
+	case standing == backend.HeldWithData, standing == backend.ReplacedByData && removedByFirstTry:
+		return errs.ErrData
+	default:
+		return lostBecause(whyLost(standing))
 	}
-	return lostBecause(watchdog.ErrGone)
 }
 
-// yield keeps this client's next caller waiting a moment longer, for the sake of waiters outside the queue.
-func (g *grant) yield(pause time.Duration) {
-	time.Sleep(pause)
-	g.leaveLane()
-	g.engine.discard(g.owner.Load(), 0)
+func (g *grant) releaseNow() backend.Release {
+	return backend.Release{Lease: g.longestLease, Busy: g.busy + time.Since(g.confirmed), Result: g.result}
 }
 
-func (g *grant) busyByNow() time.Duration { return g.busy + time.Since(g.confirmed) }
+func (g *grant) discard() { g.engine.discard(g.currentOwner(), g.releaseNow()) }
 
-func (g *grant) discard() { g.engine.discard(g.owner.Load(), g.busyByNow()) }
-
-func (g *grant) leaveLane() {
-	g.lane.mu.Lock()
-	defer g.lane.unlock()
-	g.lane.removeGrant(g)
+// discard releases an owner when nobody waits for the outcome.
+func (e *Engine) discard(owner backend.Owner, release backend.Release) {
+	_, _ = e.backend.Release(time.Now().Add(cleanUpFor), owner, release)
 }
 
 // cleanUp runs work in the background, and returns a channel that closes after it, or nil if the Engine has stopped.
 func (e *Engine) cleanUp(work func()) <-chan struct{} {
 	done := make(chan struct{})
-	if !e.tasks.start(func() { work(); close(done) }) {
+	started := e.tasks.Go(func() { work(); close(done) })
+	if !started {
 		return nil
 	}
 	return done
 }
 
-// discard releases an owner when nobody waits for the outcome.
-func (e *Engine) discard(owner *store.Owner, busy time.Duration) {
-	deadline := time.Now().Add(cleanUpFor)
-	if released, _ := e.store.Release(deadline, owner, busy); released.Yield > 0 {
-		time.Sleep(released.Yield)
-		_, _ = e.store.Release(deadline, owner, 0)
-	}
-}
-
-// patience returns when Unlock gives up: there is no point in trying for long after the lease has ended.
-func (g *grant) patience(expiry time.Time) time.Time {
+// giveUpAt returns the deadline for a step that starts now. There is no point in trying for long after the lease has expired.
+func (g *grant) giveUpAt(expiry time.Time) time.Time {
 	now := time.Now()
 	return now.Add(min(g.engine.config.Outage, max(expiry.Sub(now), time.Second)))
 }

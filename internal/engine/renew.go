@@ -7,27 +7,29 @@ import (
 
 	"go.uber.org/zap"
 
+	"github.com/leash/leash/internal/backend"
 	"github.com/leash/leash/internal/errs"
 	"github.com/leash/leash/internal/event"
-	"github.com/leash/leash/internal/store"
 	"github.com/leash/leash/watchdog"
 )
 
-// renew is the watchdog's way to the store. It takes no lane's mutex.
+// renew is how the watchdog reaches the backend. It takes no keyState's mutex, so no crowd of waiters can delay it.
 func (e *Engine) renew(ctx context.Context, batch []watchdog.Renewal[*grant]) {
-	renewals := make([]store.Renewal, len(batch))
+	renewals := make([]backend.Renewal, len(batch))
 	for i, r := range batch {
-		renewals[i] = store.Renewal{Owner: r.Value.owner.Load(), Lease: r.Length}
+		renewals[i] = backend.Renewal{Owner: r.Value.currentOwner(), Lease: r.Length}
 	}
 	deadline, _ := ctx.Deadline()
-	e.store.Renew(deadline, renewals, func(outcome store.Renewed) {
+	e.backend.Renew(deadline, renewals, func(outcome backend.Renewed) {
 		for n, i := range outcome.Which {
-			switch r := batch[i]; {
-			case outcome.Gone[n] != nil:
-				r.Value.expire(outcome.Gone[n])
+			switch r, standing := batch[i], outcome.Standings[n]; {
+			case standing == backend.Unknown:
+				r.Retry()
+			case standing != backend.Held:
+				r.Value.expire(whyLost(standing))
 				r.Gone()
-			case outcome.Err != nil, r.Value.owner.Load() != renewals[i].Owner:
-				r.Retry() // one that an Export has overtaken did not move the exporter's own deadline
+			case r.Value.currentOwner() != renewals[i].Owner:
+				r.Retry() // An Export came meanwhile. An exporter also has a deadline of its own, which this renewal did not move.
 			default:
 				r.Confirm()
 				r.Value.warnIfForgotten()
@@ -39,8 +41,8 @@ func (e *Engine) renew(ctx context.Context, batch []watchdog.Renewal[*grant]) {
 	})
 }
 
-func (e *Engine) reportRenewals(batch []watchdog.Renewal[*grant], outcome store.Renewed) {
-	if outcome.Err != nil && !outcome.MetOutage() {
+func (e *Engine) reportRenewals(batch []watchdog.Renewal[*grant], outcome backend.Renewed) {
+	if outcome.Err != nil && !errs.IsOutage(outcome.Err) {
 		e.warn("leash could not renew locks, and tries again while their leases last",
 			zap.String("first", batch[outcome.Which[0]].Value.name), zap.Int("locks", len(outcome.Which)), zap.Error(outcome.Err))
 	}
@@ -48,10 +50,10 @@ func (e *Engine) reportRenewals(batch []watchdog.Renewal[*grant], outcome store.
 		return
 	}
 	took := time.Since(outcome.Sent)
-	e.reports.start(func() {
+	e.reports.Go(func() {
 		for n, i := range outcome.Which {
 			g, err := batch[i].Value, outcome.Err
-			if outcome.Gone[n] != nil {
+			if standing := outcome.Standings[n]; standing != backend.Unknown && standing != backend.Held {
 				err = errs.ErrLost
 			}
 			e.config.Observer(context.Background(), event.Event{Op: event.Renew, Kind: g.kind.Name, Name: g.name, Start: outcome.Sent, Duration: took, Err: err})

@@ -22,10 +22,10 @@ var errStoodFor = errors.New("the hold that it stood in for was lost")
 // takeStandIn gets a nested hold a stand-in of its own. The request says how long to wait for importers.
 func (r request) takeStandIn(h *Hold) error {
 	g := h.grant
-	r.kind, r.standsFor, r.detail = h.kind.Joining, g, g.owner.Load().Name
-	r.ticket = &ticket{token: g.token, depth: h.depth() - 1}
+	r.kind, r.standsFor, r.detail = h.kind.Joining, g, g.owner.Name
+	r.joins = &exportedHold{token: g.token, depth: h.depth() - 1}
 	lease := g.terms.lease
-	if g.limit != never { // the stand-in extends the key, which must still expire when the grant's time is up
+	if g.limit != never { // The stand-in extends the key, which must still expire when the grant's time is up.
 		lease.Limit = max(time.Duration(g.limit-g.engine.elapsed()), shortestLease)
 		lease.Length = min(lease.Length, lease.Limit+watchdog.Margin(lease.Length))
 	}
@@ -39,14 +39,14 @@ func (r request) takeStandIn(h *Hold) error {
 
 	// If an Unlock or a loss came first, nobody else would end the new stand-in.
 	// Otherwise it replaces that of an outer hold, as it keeps out all whom that one does.
-	g.lane.mu.Lock()
-	surplus := standIn
-	if g.isHeld() && h.inGrant.element != nil {
-		surplus = h.standIn.Swap(standIn)
+	g.keyState.mu.Lock()
+	unneeded := standIn
+	if g.isHeld() && h.inGrant.listed() {
+		unneeded = h.standIn.Swap(standIn)
 	}
-	g.lane.unlock()
-	if surplus != nil {
-		r.awaitTidy(g.engine.letGo([]*Hold{surplus}))
+	g.keyState.unlock()
+	if unneeded != nil {
+		r.awaitCleanUp(g.engine.unlockUnseen(unneeded))
 	}
 	return nil
 }
@@ -54,48 +54,49 @@ func (r request) takeStandIn(h *Hold) error {
 // depth is the hold's distance from the lock's first holder, in nested calls and imports.
 func (h *Hold) depth() int {
 	if h.nested == nil {
-		return h.grant.depth
+		return h.grant.owner.Depth
 	}
-	return h.grant.depth + h.nested.level
+	return h.grant.owner.Depth + h.nested.level
 }
 
 // lacksStandIn reports whether a nested hold has no stand-in of its own, and will not get one by waiting.
-// The caller holds the lane's mutex.
+// The caller holds the keyState's mutex.
 func (h *Hold) lacksStandIn() bool {
 	n, standIn := h.nested, h.standIn.Load()
 	return n != nil && n.level > 0 && !n.meetsImporters && (standIn == nil || standIn.depth() != h.depth())
 }
 
-// unseen returns a hold that an importer of h must be able to see and cannot, or nil. There are two at most:
+// hiddenFromImporters returns a hold that an importer of h must be able to see and cannot, or nil. There are two at most:
 // h, which the importer joins, and the oldest hold inside h, for which it waits.
-func (h *Hold) unseen() *Hold {
+func (h *Hold) hiddenFromImporters() *Hold {
 	g := h.grant
-	g.lane.mu.Lock()
-	defer g.lane.mu.Unlock()
+	g.keyState.mu.Lock()
+	defer g.keyState.mu.Unlock()
 	for _, candidate := range []*Hold{h, h.inGrant.next.get()} {
-		if candidate != nil && h.standing() == nil && candidate.lacksStandIn() {
+		if candidate != nil && h.checkLive() == nil && candidate.lacksStandIn() {
 			return candidate
 		}
 	}
 	return nil
 }
 
-// showToImporters gives stand-ins to the holds that were inside before h was exported. They have their turn, so they wait for nobody.
-func (h *Hold) showToImporters(ctx context.Context) error {
-	if h.unseen() == nil {
+// addStandIns gives stand-ins to the holds that were inside before h was exported. They are inside already, so they wait for nobody.
+func (h *Hold) addStandIns(ctx context.Context) error {
+	if h.hiddenFromImporters() == nil {
 		return nil
 	}
-	// Exports take turns, so that no hold gets two. A grant that has exported keeps its nesting for good.
+	// Exports do this one at a time, so that no hold gets two. A grant that has exported never forgets its nesting.
 	g := h.grant
-	if failure := g.nesting.awaitTurnToWrite(ctx, time.Now().Add(g.engine.config.Outage)); failure != nil {
+	failure := g.nesting.beginWriting(ctx, time.Now().Add(g.engine.config.Outage))
+	if failure != nil {
 		return failure.Err
 	}
-	defer func() { <-g.nesting.writing }()
-	for inside := h.unseen(); inside != nil; inside = h.unseen() {
+	defer g.nesting.endWriting()
+	for inside := h.hiddenFromImporters(); inside != nil; inside = h.hiddenFromImporters() {
 		r := g.request(ctx, inside.kind, true)
 		r.inside, r.giveUp = true, time.Time{}
 		if err := r.takeStandIn(inside); err != nil {
-			err, _ = bare(err)
+			err, _ = splitCause(err)
 			return err
 		}
 	}
@@ -103,17 +104,18 @@ func (h *Hold) showToImporters(ctx context.Context) error {
 }
 
 // passStandIn precedes the removal of a hold. It returns the hold's stand-in, unless a hold inside it needs that.
-// The caller holds the lane's mutex.
-func (h *Hold) passStandIn() (surplus *Hold) {
-	surplus = h.standIn.Swap(nil)
-	if inner := h.inGrant.next.get(); inner != nil && inner.standIn.CompareAndSwap(nil, surplus) {
+// The caller holds the keyState's mutex.
+func (h *Hold) passStandIn() (unneeded *Hold) {
+	unneeded = h.standIn.Swap(nil)
+	if inner := h.inGrant.next.get(); inner != nil && inner.standIn.Load() == nil {
+		inner.standIn.Store(unneeded)
 		return nil
 	}
-	return surplus
+	return unneeded
 }
 
 // loseStandIns follows the loss of a grant. They are no longer renewed, and stay until their holds are unlocked or they expire.
-// The caller holds the lane's mutex.
+// The caller holds the keyState's mutex.
 func (g *grant) loseStandIns() {
 	for h := range g.holds.all() {
 		if standIn := h.standIn.Load(); standIn != nil {

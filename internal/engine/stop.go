@@ -12,13 +12,13 @@ import (
 // The phases of an Engine, in order.
 const (
 	open     = iota
-	draining // no new owners
-	closed   // no holds either
+	draining // New owners are turned away, and holds go on.
+	closed   // All holds have been ended too.
 )
 
 const (
-	// Stop lets clean-ups and reports run for so long, and Wait the reports for a last moment.
-	stopGrace  = 450 * time.Millisecond
+	// StopGrace is how long Stop should be given. Wait then gives the observer and the logger lastMoment more.
+	StopGrace  = 450 * time.Millisecond
 	lastMoment = 50 * time.Millisecond
 	// stuckAfter is how long an observer may keep a hold from its caller during a drain.
 	stuckAfter = time.Second
@@ -28,8 +28,8 @@ const (
 func (e *Engine) Drain(ctx context.Context) error {
 	e.enter(draining)
 	for {
-		round, cancel := context.WithTimeout(ctx, stuckAfter)
-		drained := e.grants.await(round)
+		bounded, cancel := context.WithTimeout(ctx, stuckAfter)
+		drained := e.grants.Wait(bounded)
 		cancel()
 		switch {
 		case drained:
@@ -47,32 +47,31 @@ func (e *Engine) Drain(ctx context.Context) error {
 	}
 }
 
-// Stop ends every hold with ErrClosed, and gives their Unlocks and all clean-ups a moment. What they miss expires.
-func (e *Engine) Stop() {
-	ctx, cancel := context.WithTimeout(context.Background(), stopGrace)
-	defer cancel()
+// Stop ends every hold with ErrClosed, and waits for their Unlocks and all clean-ups until ctx ends. What is not released by then expires.
+func (e *Engine) Stop(ctx context.Context) {
 	e.enter(closed)
 	e.eachGrant(func(g *grant) {
-		if g.awaited = g.isHeld(); g.awaited {
-			e.unlocks.add(1)
+		g.stopWaits = g.isHeld()
+		if g.stopWaits {
+			e.unlocks.Add(1)
 			g.lose(errs.ErrClosed)
 		}
 	})
-	e.unlocks.await(ctx)
-	e.grants.await(ctx)
-	e.tasks.await(ctx)
-	e.reports.await(ctx)
-	e.tasks.disband()
+	e.unlocks.Wait(ctx)
+	e.grants.Wait(ctx)
+	e.tasks.Wait(ctx)
+	e.reports.Wait(ctx)
+	e.tasks.Close()
 }
 
-// Wait waits for the Engine's goroutines, except those that users' code keeps.
+// Wait waits for the Engine's goroutines, except those that are stuck in users' code.
 func (e *Engine) Wait() {
 	e.watchdog.Close()
-	e.tasks.await(context.Background())
+	e.tasks.Wait(context.Background())
 	ctx, cancel := context.WithTimeout(context.Background(), lastMoment)
 	defer cancel()
-	e.reports.disband()
-	e.reports.await(ctx)
+	e.reports.Close()
+	e.reports.Wait(ctx)
 }
 
 // UntilStop returns a context that also ends, with the cause ErrClosed, when the Engine begins to drain or stop.
@@ -97,7 +96,8 @@ func (t *Target) Sleep(ctx context.Context, d time.Duration) error {
 	}
 }
 
-// enter dismisses those whom the phase turns away. A waiter reads the phase under its lane's mutex, so none slips in behind.
+// enter dismisses the waiters whom the phase turns away. A new waiter reads the phase under its keyState's mutex.
+// So it either sees the new phase, or is in its queue before enter looks there.
 func (e *Engine) enter(phase int32) {
 	defer e.beginStop(errs.ErrClosed)
 	if phase == closed {
@@ -105,35 +105,35 @@ func (e *Engine) enter(phase int32) {
 	} else {
 		e.phase.CompareAndSwap(open, phase)
 	}
-	e.eachLane(func(l *lane) {
-		for ln := range l.lines.all() {
-			if e.turnsAway(ln.lineKey) {
-				ln.dismissAll(errs.ErrClosed)
+	e.eachKey(func(k *keyState) {
+		for q := range k.queues.all() {
+			if e.turnsAway(q.queueID) {
+				q.dismissAll(errs.ErrClosed)
 			}
 		}
 	})
 }
 
 // turnsAway lets an importer in during a drain, as it only re-enters.
-func (e *Engine) turnsAway(key lineKey) bool {
+func (e *Engine) turnsAway(id queueID) bool {
 	phase := e.phase.Load()
-	return phase == closed || phase == draining && key.depth == 0
+	return phase == closed || phase == draining && id.depth == 0
 }
 
-func (e *Engine) eachLane(visit func(*lane)) {
+func (e *Engine) eachKey(visit func(*keyState)) {
 	e.mu.Lock()
-	lanes := slices.Collect(maps.Values(e.lanes))
+	states := slices.Collect(maps.Values(e.keys))
 	e.mu.Unlock()
-	for _, l := range lanes {
-		l.mu.Lock()
-		visit(l)
-		l.mu.Unlock()
+	for _, k := range states {
+		k.mu.Lock()
+		visit(k)
+		k.mu.Unlock()
 	}
 }
 
 func (e *Engine) eachGrant(visit func(*grant)) {
-	e.eachLane(func(l *lane) {
-		for g := range l.grants.all() {
+	e.eachKey(func(k *keyState) {
+		for g := range k.grants.all() {
 			visit(g)
 		}
 	})

@@ -2,15 +2,14 @@ package engine
 
 import (
 	"context"
-	"errors"
 	"time"
 
+	"github.com/leash/leash/internal/backend"
 	"github.com/leash/leash/internal/errs"
-	"github.com/leash/leash/internal/event"
-	"github.com/leash/leash/internal/store"
 )
 
-// Target is a name with its options. It never changes.
+// Target is a name with its options, in one client. It never changes. The public handles, such as reentrant.Lock,
+// are this type under other names, so that no constructor has to be exported.
 type Target struct {
 	engine  *Engine
 	name    string
@@ -18,9 +17,9 @@ type Target struct {
 	options Options
 }
 
-// InitTarget does no I/O. What is wrong with its arguments is reported by the first call.
-func InitTarget[Option ~func(*Options)](t *Target, e *Engine, name string, options []Option) {
-	t.engine, t.name, t.key = e, name, e.config.Prefix+name
+// NewTarget does no I/O. What is wrong with its arguments is reported by the first call.
+func NewTarget[Option ~func(*Options)](e *Engine, name string, options []Option) *Target {
+	t := &Target{engine: e, name: name, key: e.config.Prefix + name}
 	t.options.Err = errs.CheckName(name)
 	for _, option := range options {
 		if option == nil {
@@ -29,6 +28,7 @@ func InitTarget[Option ~func(*Options)](t *Target, e *Engine, name string, optio
 			option(&t.options)
 		}
 	}
+	return t
 }
 
 // Name returns the name without the key prefix.
@@ -37,118 +37,81 @@ func (t *Target) Name() string { return t.name }
 // Key returns the name with the key prefix.
 func (t *Target) Key() string { return t.key }
 
+// Options returns the options, which must not be changed.
+func (t *Target) Options() *Options { return &t.options }
+
 // Check returns what is wrong with the name or the options, for that kind.
 func (t *Target) Check(kind *Kind) error { return t.options.check(kind) }
 
+// RTT returns the smallest recent round trip to the key's server, or 0.
+func (t *Target) RTT() time.Duration { return t.engine.backend.RTT(t.key) }
+
 // Lock waits for the lock.
 func (t *Target) Lock(ctx context.Context, kind *Kind) (*Hold, error) {
-	return t.request(ctx, kind, t.options.neverWaits()).announced()
+	return t.request(ctx, kind, t.options.neverWaits()).obtainAndReport()
 }
 
 // TryLock does not wait for a holder.
 func (t *Target) TryLock(ctx context.Context, kind *Kind) (*Hold, error) {
-	return t.request(ctx, kind, true).announced()
+	return t.request(ctx, kind, true).obtainAndReport()
 }
 
-// Options returns the options, which must not be changed.
-func (t *Target) Options() *Options { return &t.options }
-
-// Enter waits for a hold or, if the store says that there is nothing left to hold, for its Passage.
-func (t *Target) Enter(ctx context.Context, kind *Kind, detail string) (*Hold, store.Passage, error) {
+// Enter waits for a hold. If the backend answers Open instead, it returns no hold, and the key's value.
+// The detail goes to the kind's Driver.
+func (t *Target) Enter(ctx context.Context, kind *Kind, detail string) (*Hold, backend.Value, error) {
 	r := t.request(ctx, kind, t.options.neverWaits())
-	var passage store.Passage
-	r.detail, r.passage = detail, &passage
-	h, err := r.announced()
-	return h, passage, err
+	var value backend.Value
+	r.detail, r.value = detail, &value
+	h, err := r.obtainAndReport()
+	return h, value, err
 }
 
-// Await waits for a kind that is passed and never held, such as a latch.
-func (t *Target) Await(ctx context.Context, kind *Kind, detail string) (passage store.Passage, err error) {
+// Await is Enter for a kind that is never held, such as a latch. It tells the observer nothing.
+func (t *Target) Await(ctx context.Context, kind *Kind, detail string) (value backend.Value, err error) {
+	if err = t.Check(kind); err != nil {
+		return value, err
+	}
+	r := t.request(ctx, kind, false)
+	r.detail, r.value = detail, &value
+	_, err = r.compete()
+	err, _ = splitCause(err)
+	return value, err
+}
+
+// Run performs one of a kind's own steps, which neither wait nor hold.
+func (t *Target) Run(ctx context.Context, step backend.Step) ([]int64, error) {
+	if t.options.Err != nil {
+		return nil, t.options.Err
+	}
+	return t.engine.backend.Run(ctx, t.key, step)
+}
+
+// Status returns the key's state, and refuses a key that is not of the kind's layout.
+func (t *Target) Status(ctx context.Context, kind *Kind) (state backend.State, err error) {
 	if err = t.Check(kind); err == nil {
-		r := t.request(ctx, kind, false)
-		r.detail, r.passage = detail, &passage
-		_, err = r.compete()
-		err, _ = bare(err)
+		state, err = t.engine.backend.Inspect(ctx, t.key)
 	}
-	return passage, err
+	if layout := kind.Driver.Layout(); err == nil && state.Layout != backend.LayoutNone && state.Layout != layout {
+		state, err = backend.State{}, errs.WrongLayout(layout)
+	}
+	return state, errs.Wrap("status", t.name, err)
 }
 
-// announced is obtain, with the observer told.
-func (r request) announced() (*Hold, error) {
-	h, err := r.obtain()
-	switch {
-	case err != nil:
-		return nil, r.engine.fail(r.ctx, r.kind.Name, r.kind, r.name, r.start, err)
-	case r.engine.config.Observer == nil:
-	case h == nil:
-		r.engine.config.Observer.Report(r.ctx, event.Result, r.kind.Name, r.name, r.start, nil)
-	default:
-		h.announce(r.start)
+// ForceUnlock deletes the lock, and ends this client's holds of it at once.
+func (t *Target) ForceUnlock(ctx context.Context, kind *Kind) (freed bool, err error) {
+	sent := time.Now()
+	if err = t.Check(kind); err == nil {
+		freed, err = t.engine.backend.Force(ctx, kind.Driver, t.key, nil)
 	}
-	return h, nil
+	if freed {
+		t.NoteFreed(sent)
+	}
+	return freed, errs.Wrap("force unlock", t.name, err)
 }
 
-// NoteFreed ends this client's holds, because the key was deleted after the given time.
+// NoteFreed ends the holds that this client had at the given time, because the key was deleted after it.
 func (t *Target) NoteFreed(after time.Time) {
-	l := t.engine.lockLane(t.key)
-	defer l.unlock()
-	l.loseOlderThan(after)
-}
-
-// request is one call for a Target.
-type request struct {
-	*Target
-	ctx       context.Context
-	cancelled <-chan struct{} // its Done, which can be read under a mutex
-	kind      *Kind
-	outer     *claim         // what the caller's context holds
-	ticket    *ticket        // for an importer
-	standsFor *grant         // for a stand-in, the grant of its nested hold
-	inside    bool           // that hold has its turn already
-	detail    string         // for the store; calls that differ in it wait apart
-	passage   *store.Passage // where to put one
-	start     time.Time
-	giveUp    time.Time // zero for never
-	noWait    bool
-	// lastChance, unless zero, is when the call lets younger ones pass, as a grant would be of little use to it.
-	lastChance time.Time
-	// noticed, for a call that may have several clean-ups, returns when the first of them found it cancelled.
-	noticed func() time.Time
-}
-
-func (t *Target) request(ctx context.Context, kind *Kind, noWait bool) request {
-	start := time.Now()
-	return request{Target: t, ctx: ctx, cancelled: ctx.Done(), kind: kind, outer: claimsOf(ctx), start: start, giveUp: t.options.giveUp(start), noWait: noWait}
-}
-
-// overdue reports whether the call's time is up, though its goroutine may not have run yet.
-func (r *request) overdue() bool {
-	return isClosed(r.cancelled) || !r.giveUp.IsZero() && time.Until(r.giveUp) <= 0
-}
-
-// end returns when the call's time will be up, or zero for never.
-func (r *request) end() time.Time {
-	if deadline, ok := r.ctx.Deadline(); ok {
-		return earlier(deadline, r.giveUp)
-	}
-	return r.giveUp
-}
-
-// obtain picks the way in: through a hold in the context, beside an exporter, or as a stranger.
-func (r request) obtain() (*Hold, error) {
-	if err := r.Check(r.kind); err != nil {
-		return nil, err
-	}
-	switch c := r.outer.find(r.engine, r.key); {
-	case c == nil && r.outer != nil && r.outer.length >= mostClaims:
-		return nil, errs.Invalid("the context holds %d locks, which is the limit: take many with GetMultiLock", mostClaims)
-	case c == nil:
-	case c.ticket != nil:
-		return r.join(c.ticket)
-	default:
-		if h, err := r.reenter(c.hold); !errors.Is(err, errCompete) {
-			return h, err
-		}
-	}
-	return r.compete()
+	k := t.engine.lockKey(t.key)
+	defer k.unlock()
+	k.loseOlderThan(after)
 }

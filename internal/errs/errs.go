@@ -48,6 +48,9 @@ func WrongKey(holds string) error {
 	return Invalid("the key holds %s. A lock's or sequence's name is its key in Redis: choose another, or use WithKeyPrefix", holds)
 }
 
+// WrongLayout is WrongKey for a key that should hold a lock of that layout.
+func WrongLayout(layout string) error { return WrongKey("something other than " + Indefinite(layout)) }
+
 // Invalid returns an ErrInvalid that names its cause.
 func Invalid(format string, args ...any) error {
 	return fmt.Errorf("%w: %s", ErrInvalid, fmt.Sprintf(format, args...))

@@ -8,12 +8,10 @@ import (
 	"strconv"
 	"time"
 
-	"github.com/redis/rueidis"
-
+	"github.com/leash/leash/internal/engine"
 	"github.com/leash/leash/internal/errs"
 	"github.com/leash/leash/internal/event"
-	"github.com/leash/leash/internal/handle"
-	"github.com/leash/leash/internal/link"
+	"github.com/leash/leash/internal/store"
 	"github.com/leash/leash/scripts"
 )
 
@@ -29,15 +27,15 @@ var takeScript = scripts.Load("ratelimit/take")
 
 // Limiter is a name with its Rule, in one client. It never changes.
 type Limiter struct {
-	handle      *handle.Handle
+	target      *engine.Target
 	rule        Rule
 	burst, rate string // as the script takes them
 	err         error
 }
 
 // New does no I/O. What is wrong with its arguments is reported by every call.
-func New[Option ~func(*Rule)](h *handle.Handle, limit int, per time.Duration, options []Option) *Limiter {
-	l := &Limiter{handle: h, rule: Rule{Limit: limit, Per: per, Burst: limit}, err: h.Target().Options().Err}
+func New[Option ~func(*Rule)](t *engine.Target, limit int, per time.Duration, options []Option) *Limiter {
+	l := &Limiter{target: t, rule: Rule{Limit: limit, Per: per, Burst: limit}, err: t.Options().Err}
 	for _, option := range options {
 		if option == nil {
 			l.err = errs.Invalid("an option is nil")
@@ -64,7 +62,7 @@ type Answer struct {
 
 // Allow takes n permits if they are there now.
 func (l *Limiter) Allow(ctx context.Context, n int) (Answer, error) {
-	t, start, live := l.handle.Target(), time.Now(), ctx.Err() == nil
+	t, start, live := l.target, time.Now(), ctx.Err() == nil
 	answer, err := l.take(ctx, n)
 	err = errs.Wrap(kindName, t.Name(), err)
 	outcome := err
@@ -77,7 +75,7 @@ func (l *Limiter) Allow(ctx context.Context, n int) (Answer, error) {
 
 // Wait reserves n permits, and sleeps until they are due.
 func (l *Limiter) Wait(ctx context.Context, n int) error {
-	t, start, live := l.handle.Target(), time.Now(), ctx.Err() == nil
+	t, start, live := l.target, time.Now(), ctx.Err() == nil
 	err := errs.Wrap(kindName, t.Name(), l.wait(ctx, n))
 	t.Report(ctx, event.Permit, kindName, start, live, err)
 	return err
@@ -92,12 +90,12 @@ func (l *Limiter) wait(ctx context.Context, n int) error {
 		case answer.Taken && answer.Due == 0:
 			return nil
 		case answer.Taken:
-			return l.handle.Target().Sleep(ctx, answer.Due)
+			return l.target.Sleep(ctx, answer.Due)
 		case answer.Backlog == 0:
 			return fmt.Errorf("the permits due before the deadline are %w", errs.ErrNotAcquired)
 		}
 		// Sleeping through all of the backlog has a crowd ask once a period, and not once a permit.
-		if err := l.handle.Target().Sleep(ctx, answer.Backlog); err != nil {
+		if err := l.target.Sleep(ctx, answer.Backlog); err != nil {
 			return err
 		}
 	}
@@ -111,7 +109,7 @@ func (l *Limiter) patience(ctx context.Context) time.Duration {
 		return math.MaxInt64
 	}
 	left := max(time.Until(deadline), 0)
-	return left - 2*l.handle.Link().RTT(l.handle.Target().Key()) - min(left/10, lateness)
+	return left - 2*l.target.RTT() - min(left/10, lateness)
 }
 
 // take runs the script. A caller who will wait gives its last two arguments.
@@ -122,31 +120,30 @@ func (l *Limiter) take(ctx context.Context, n int, waiting ...string) (Answer, e
 	if n < 1 || n > l.rule.Burst {
 		return Answer{}, errs.Invalid("the number of permits must be from 1 to the burst of %d, not %d", l.rule.Burst, n)
 	}
-	reply, err := l.handle.Link().Run(ctx, link.Call{
-		Script: takeScript,
-		Keys:   []string{l.handle.Target().Key()},
-		Args:   append([]string{strconv.Itoa(n), l.burst, l.rate}, waiting...),
-		// Such a call may go the faster way, and is sent again if its reply is merely slow. Scarce permits are not worth that.
-		Repeatable: l.rule.Per/time.Duration(l.rule.Limit)*time.Duration(n) <= cheap,
-	})
+	reply, err := l.target.Run(ctx, store.Step(func(store.Env) store.Call {
+		return store.Call{
+			Script: takeScript,
+			Keys:   []string{l.target.Key()},
+			Args:   append([]string{strconv.Itoa(n), l.burst, l.rate}, waiting...),
+			// Such a call may go the faster way, and is sent again if its reply is merely slow. Scarce permits are not worth that.
+			Repeatable: l.rule.Per/time.Duration(l.rule.Limit)*time.Duration(n) <= cheap,
+		}
+	}))
 	if err != nil {
 		return Answer{}, err
 	}
-	return decode(reply.RedisMessage)
+	return decode(reply), nil
 }
 
-func decode(reply rueidis.RedisMessage) (Answer, error) {
-	if reply.IsInt64() {
-		left, err := reply.AsInt64()
-		return Answer{Taken: true, Remaining: int(left)}, err
+// decode reads the one number, or the three or four, of the script's reply.
+func decode(reply []int64) Answer {
+	if len(reply) == 1 {
+		return Answer{Taken: true, Remaining: int(reply[0])}
 	}
-	numbers, err := reply.AsIntSlice()
-	if err != nil || len(numbers) < 3 {
-		return Answer{}, fmt.Errorf("unexpected reply %s", reply.String())
+	var numbers [4]int64
+	copy(numbers[:], reply)
+	return Answer{
+		Taken: numbers[0] == 1, Remaining: int(numbers[1]),
+		Due: time.Duration(numbers[2]) * time.Microsecond, Backlog: time.Duration(numbers[3]) * time.Microsecond,
 	}
-	answer := Answer{Taken: numbers[0] == 1, Remaining: int(numbers[1]), Due: time.Duration(numbers[2]) * time.Microsecond}
-	if len(numbers) > 3 {
-		answer.Backlog = time.Duration(numbers[3]) * time.Microsecond
-	}
-	return answer, nil
 }

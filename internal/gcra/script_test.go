@@ -44,12 +44,14 @@ func (r *rig) take(rule Rule, n int, waiting ...string) (Answer, int64) {
 	if err != nil {
 		r.Fatal(err)
 	}
-	answer, err := decode(parts[0])
-	if err != nil {
+	numbers, err := parts[0].AsIntSlice()
+	if left, notAlone := parts[0].ToInt64(); notAlone == nil {
+		numbers = []int64{left}
+	} else if err != nil {
 		r.Fatal(err)
 	}
 	ttl, _ := parts[1].AsInt64()
-	return answer, ttl
+	return decode(numbers), ttl
 }
 
 // bucket is the algorithm without rounding.

@@ -1,106 +1,105 @@
 package store
 
 import (
+	"cmp"
 	"context"
 	"strconv"
 	"time"
 
+	"github.com/leash/leash/internal/backend"
 	"github.com/leash/leash/internal/link"
+	"github.com/leash/leash/scripts"
 )
 
-// headStart is what Java's waiters get over leash's. They have no place in the queue, and would lose nearly every race.
-const headStart = 2 * time.Millisecond
-
-// The replies of a release or a renewal, which lib/data.lua names too.
 const (
-	replacedByData = -2
-	heldWithData   = -1
-	notHeld        = 0
-	heardByJava    = 2
+	// longestBusy is for how long a lock may be handed from holder to holder. After that a release frees it and only wakes
+	// the next waiter, or other libraries that poll the same key would never find it free.
+	longestBusy = 80 * time.Millisecond
+	// headStart is what Java's waiters get over leash's. They have no entry in the queue, and would lose nearly every race.
+	headStart = 2 * time.Millisecond
+	// heardOutside is the reply of a release that has freed the lock and woken nobody, because a waiter outside the queue heard it.
+	heardOutside = 2
 )
 
-// Released is the outcome of a Release.
-type Released struct {
-	// Held is true if the owner held the lock until this call.
-	Held bool
-	// Data is true if the key holds the application's own data, which stays.
-	Data bool
-	// Repeated is true if an attempt that got no answer may have released it already.
-	Repeated bool
-	// Yield, if positive, means that nobody was woken, for the sake of waiters outside the queue.
-	// The client must not ask for that long, and then must call Release again.
-	Yield time.Duration
+// standingOf reads the reply of a release or a renewal, whose values lib/data.lua names.
+func standingOf(reply int64) backend.Standing {
+	switch reply {
+	case 0:
+		return backend.Gone
+	case -1:
+		return backend.HeldWithData
+	case -2:
+		return backend.ReplacedByData
+	}
+	return backend.Held
 }
 
-// Release removes the owner from the lock and from its queue, and may hand the lock on. It keeps trying until the deadline.
-// busy is for how long the lock has not been free, as far as the caller knows.
-func (r *Redis) Release(deadline time.Time, o *Owner, busy time.Duration) (released Released, _ *Failure) {
-	if o.Form.Release == nil {
-		return released, nil
+// Release is what a Driver builds a release from.
+type Release struct {
+	Env
+	backend.Owner
+	backend.Release
+}
+
+// Call returns a call with the arguments that scripts/steps/release.lua names, and then the kind's own.
+// While the slot migrates the script runs with its first key alone, which is safe because all that the others hold expires.
+func (r *Release) Call(script *scripts.Script, scriptKeys []string, own ...string) Call {
+	args := append(make([]string, 0, 4+len(own)), r.Name, r.WakePrefix, r.ShardTag, Millis(r.Lease))
+	return Call{Script: script, Keys: scriptKeys, OptionalKeys: len(scriptKeys) - 1, Args: append(args, own...), Repeatable: true}
+}
+
+// HandOff is the argument for lib/handoff.lua: for how many µs the lock has not been free, or "" if the release must only wake.
+func (r *Release) HandOff() string {
+	if r.Busy >= longestBusy {
+		return ""
 	}
-	ctx, channel := context.Background(), r.JavaChannel(o.Form.JavaChannel, o.Key)
-	if o.Form.Herald != nil {
-		channel = o.Form.Herald(o.Key)
+	return strconv.FormatInt(r.Busy.Microseconds(), 10)
+}
+
+// Release runs the Driver's release script. It does nothing for a kind that is never held.
+func (r *Redis) Release(deadline time.Time, owner backend.Owner, release backend.Release) (backend.Released, *backend.Failure) {
+	released, reply, failure := r.release(deadline, owner, release)
+	if reply == heardOutside {
+		r.giveHeadStart(owner, release)
 	}
-	args := append(make([]string, 0, 6), o.Name, r.wakePrefix, channel, r.link.ShardTag(o.Key), Millis(o.Lease))
-	if o.Form.Herald != nil {
-		args = append(args, o.Detail)
+	return released, failure
+}
+
+func (r *Redis) release(deadline time.Time, owner backend.Owner, release backend.Release) (released backend.Released, reply int64, _ *backend.Failure) {
+	driver, canBeHeld := owner.Driver.(HeldDriver)
+	if !canBeHeld {
+		return released, 0, nil
 	}
-	args = append(r.withFair(r.withHandOff(args, o, busy), o), o.Legacy...)
-	// The side keys can be spared, as all their entries expire.
-	call := link.Call{Script: o.Form.Release, Keys: o.keys, OptionalKeys: len(o.keys) - 1, Args: args, Repeatable: true}
-	if o.acquiring != nil {
-		<-o.acquiring // it closes with its connection at the latest
-		deadline = later(deadline, time.Now().Add(time.Second))
+	release.Busy += r.link.RTT(owner.Key)
+	ctx, call := context.Background(), driver.Release(Release{r.env(owner.Key), owner, release})
+	// This wait ignores the deadline. A release that went first would leave the late grant standing until it expires.
+	if r.barriers.await(barrier{afterAcquire, cmp.Or(owner.CompanionOf, owner.Name)}) {
+		deadline = time.Now().Add(max(time.Until(deadline), time.Second))
 	}
 	failure := r.link.Retry(ctx, deadline, func() *link.Failure {
-		reply, failure := r.link.Try(ctx, deadline, call)
+		raw, failure := r.link.Try(ctx, deadline, call)
 		if failure != nil {
 			released.Repeated = released.Repeated || failure.MayHaveRun
 			return failure
 		}
-		outcome, _ := reply.AsInt64()
-		released.Held = outcome != notHeld && outcome != replacedByData
-		released.Data = outcome == heldWithData || outcome == replacedByData
-		if outcome == heardByJava {
-			released.Yield = headStart
-		}
+		reply, _ = raw.AsInt64()
+		released.Standing = standingOf(reply)
 		return nil
 	})
-	return released, failed(failure)
+	return released, reply, failed(failure)
 }
 
-func later(a, b time.Time) time.Time {
-	if a.After(b) {
-		return a
-	}
-	return b
-}
-
-// Depth counts the holds that share one owner's grant.
-type Depth struct{ Exclusive, Shared int }
-
-// Recount makes Redis show the depth, and reports whether the owner still holds the lock. It keeps trying until the deadline.
-// It sets the count and never adds, so it is safe to repeat.
-func (r *Redis) Recount(ctx context.Context, deadline time.Time, o *Owner, depth Depth) (held bool, _ *Failure) {
-	args := r.withHoldKeys([]string{o.Name, strconv.Itoa(depth.Exclusive), strconv.Itoa(depth.Shared)}, o.Form)
-	call := link.Call{Script: o.Form.Recount, Keys: o.keys[:1], Args: args, Repeatable: true}
-	return r.confirm(ctx, deadline, &o.counting, o.Form, call)
-}
-
-// Downgrade has to take the place of from, for so long a lease, and reports whether it holds the lock. It keeps trying until the deadline.
-func (r *Redis) Downgrade(deadline time.Time, from, to *Owner, lease time.Duration) (held bool, _ *Failure) {
-	args := []string{from.Name, r.wakePrefix, r.JavaChannel(from.Form.JavaChannel, from.Key), r.link.ShardTag(from.Key), to.Name, Millis(lease)}
-	call := link.Call{Script: from.Form.Downgrade, Keys: from.keys, Args: r.withHoldKeys(args, to.Form), Repeatable: true}
-	return r.confirm(context.Background(), deadline, &from.acquiring, from.Form, call)
-}
-
-// confirm repeats a step until it says whether its owner holds the lock.
-func (r *Redis) confirm(ctx context.Context, deadline time.Time, before *<-chan struct{}, form *Form, call link.Call) (held bool, _ *Failure) {
-	failure := r.link.Retry(ctx, deadline, func() *link.Failure {
-		reply, failure := r.tryInOrder(ctx, deadline, before, form, call)
-		held, _ = reply.AsBool()
-		return failure
+// giveHeadStart holds back this client's waiting attempts for a moment, and then repeats the release, which now wakes the queue.
+// If that fails, the waiters ask at their next recheck.
+func (r *Redis) giveHeadStart(owner backend.Owner, release backend.Release) {
+	over := make(chan struct{})
+	release.Busy = 0
+	started := r.headStarts.Go(func() {
+		time.Sleep(headStart)
+		close(over)
+		_, _, _ = r.release(time.Now().Add(r.link.Outage()), owner, release)
 	})
-	return held, failed(failure)
+	if started {
+		r.raise(barrier{afterHeadStart, owner.Key}, over)
+	}
 }

@@ -6,90 +6,100 @@ import (
 	"sync"
 	"time"
 
-	"github.com/leash/leash/internal/errs"
+	"github.com/leash/leash/internal/backend"
 	"github.com/leash/leash/internal/link"
 	"github.com/leash/leash/scripts"
-	"github.com/leash/leash/watchdog"
 )
 
 const (
 	// locksPerCall keeps one script near a millisecond.
 	locksPerCall = 500
-	// Calls go out in waves. A wave that hangs on a dead node holds up the next for a moment only.
+	// Calls go out in waves of callsPerWave. A wave that hangs on a dead node holds up the next for wavePatience only.
 	callsPerWave = 128
 	wavePatience = 5 * time.Millisecond
 	// probePatience bounds the wait for evidence that locks may share a call.
 	probePatience = 250 * time.Millisecond
 )
 
-// Renewal asks to extend one owner's lease.
-type Renewal struct {
-	Owner *Owner
-	Lease time.Duration
+// Renewals is what a Driver builds a renewal from: some of its owners, each with a lease.
+type Renewals struct {
+	java  bool
+	all   []backend.Renewal
+	which []int // which has the indexes into all that this call renews.
 }
 
-// Renewed is the outcome of the renewals that went in one call.
-type Renewed struct {
-	Sent time.Time
-	// Which are indexes into the renewals.
-	Which []int
-	// Gone says for each why the lease is over, or is nil. Err, unless nil, applies to the others.
-	Gone []error
-	Err  error
-}
-
-// Renew tries each renewal once, ahead of all other calls, and passes the outcomes to settle as they come.
-func (r *Redis) Renew(deadline time.Time, renewals []Renewal, settle func(Renewed)) {
-	byScript := map[*scripts.Script][]int{}
-	for i, renewal := range renewals {
-		script := renewal.Owner.Form.Renew
-		byScript[script] = append(byScript[script], i)
+// Call returns a call with the keys and the arguments that scripts/steps/renew.lua names.
+// sideKey, unless nil, names a second key that the script needs for each lock.
+func (r Renewals) Call(script *scripts.Script, sideKey func(key string) string) Call {
+	call := Call{Script: script, Replicated: true, Urgent: true, Args: append(make([]string, 0, 1+2*len(r.which)), Flag(r.java))}
+	for _, i := range r.which {
+		owner := &r.all[i].Owner
+		call.Keys = append(call.Keys, owner.Key)
+		if sideKey != nil {
+			call.Keys = append(call.Keys, sideKey(owner.Key))
+		}
+		call.Args = append(call.Args, owner.Name, Millis(r.all[i].Lease))
 	}
-	size := 1 // also within a slot: a script takes only a single key while that migrates, and a proxy may not go by slots
-	if len(renewals) > len(byScript) && r.mayBatch(deadline) {
+	return call
+}
+
+func (r *Redis) renewCall(renewals []backend.Renewal, which []int) Call {
+	return renewals[which[0]].Owner.Driver.(HeldDriver).Renew(Renewals{!r.config.WithoutJava, renewals, which})
+}
+
+// Renew puts the renewals of one Driver in one call where a script sees every key. Otherwise each has a call of its own,
+// even within a slot: a script takes only a single key while that slot migrates, and a proxy need not route by slots.
+func (r *Redis) Renew(deadline time.Time, renewals []backend.Renewal, report func(backend.Renewed)) {
+	byDriver := map[backend.Driver][]int{}
+	for i, renewal := range renewals {
+		byDriver[renewal.Owner.Driver] = append(byDriver[renewal.Owner.Driver], i)
+	}
+	size := 1
+	if len(renewals) > len(byDriver) && r.mayBatch(deadline) {
 		size = locksPerCall
 	}
 	var calls [][]int
-	for _, which := range byScript {
+	for _, which := range byDriver {
 		calls = slices.AppendSeq(calls, slices.Chunk(which, size))
 	}
 	inWaves(calls, func(which []int) {
 		if len(which) == 1 {
 			outcome, _ := r.renewTogether(deadline, renewals, which)
-			settle(outcome)
+			report(outcome)
 		} else {
-			r.renewBatch(deadline, renewals, which, settle)
+			r.renewBatch(deadline, renewals, which, report)
 		}
 	})
 }
 
-// mayBatch gives the Link's first probe a moment, which saves a call for each lock.
+// mayBatch waits a moment for the Link's first probe, which can save a call for each lock.
 func (r *Redis) mayBatch(deadline time.Time) bool {
 	patience := min(probePatience, time.Until(deadline)/8)
 	return r.link.ProbeKeyspace(context.Background(), time.Now().Add(patience)) == nil && r.link.OneKeyspace()
 }
 
-// renewBatch believes only good news, as the server may have stopped being one keyspace. It asks again singly about the rest.
-func (r *Redis) renewBatch(deadline time.Time, renewals []Renewal, which []int, settle func(Renewed)) {
+// renewBatch does not believe a batch that says a lock is gone, because the server may have been split into shards
+// since the last probe. It asks again about each such lock alone, and about all of them if the batch was refused.
+func (r *Redis) renewBatch(deadline time.Time, renewals []backend.Renewal, which []int, report func(backend.Renewed)) {
 	outcome, refused := r.renewTogether(deadline, renewals, which)
-	var sure []int
-	var doubtful [][]int
-	for n, i := range which {
-		if refused || outcome.Gone[n] != nil {
-			doubtful = append(doubtful, which[n:n+1])
+	believed := backend.Renewed{Sent: outcome.Sent, Err: outcome.Err}
+	var doubted [][]int
+	for n, standing := range outcome.Standings {
+		if refused || standing != backend.Held && standing != backend.Unknown {
+			doubted = append(doubted, which[n:n+1])
 		} else {
-			sure = append(sure, i)
+			believed.Which, believed.Standings = append(believed.Which, which[n]), append(believed.Standings, standing)
 		}
 	}
-	if len(sure) > 0 {
-		settle(Renewed{Sent: outcome.Sent, Which: sure, Gone: make([]error, len(sure)), Err: outcome.Err})
+	if len(believed.Which) > 0 {
+		report(believed)
 	}
-	inWaves(doubtful, func(one []int) {
+	inWaves(doubted, func(one []int) {
 		single, _ := r.renewTogether(deadline, renewals, one)
-		if !refused && single.Err == nil && single.Gone[0] == nil {
-			r.link.DoubtKeyspace() // the batch went to the wrong shard
+		if !refused && single.Standings[0] == backend.Held {
+			r.link.DoubtKeyspace() // The batch went to the wrong shard.
 		}
-		settle(single)
+		report(single)
 	})
 }
 
@@ -111,52 +121,41 @@ func inWaves(calls [][]int, send func(which []int)) {
 	}
 }
 
-func (r *Redis) renewCall(renewals []Renewal, which []int) link.Call {
-	call := link.Call{Script: renewals[which[0]].Owner.Form.Renew, Replicated: true, Urgent: true}
-	for _, i := range which {
-		o := renewals[i].Owner
-		call.Keys = append(call.Keys, o.Key)
-		if o.Form.RenewsLeases {
-			call.Keys = append(call.Keys, o.keys[2])
-		}
-		call.Args = append(call.Args, o.Name, Millis(renewals[i].Lease))
-	}
-	call.Args = r.withHoldKeys(call.Args, renewals[which[0]].Owner.Form)
-	return call
-}
-
 // renewTogether makes one call. refused is true if the server would refuse that call again.
-func (r *Redis) renewTogether(deadline time.Time, renewals []Renewal, which []int) (outcome Renewed, refused bool) {
+func (r *Redis) renewTogether(deadline time.Time, renewals []backend.Renewal, which []int) (outcome backend.Renewed, refused bool) {
 	call := r.renewCall(renewals, which)
-	outcome = Renewed{Sent: time.Now(), Which: which, Gone: make([]error, len(which))}
+	outcome = backend.Renewed{Sent: time.Now(), Which: which, Standings: make([]backend.Standing, len(which))}
 	reply, failure := r.link.Try(context.Background(), deadline, call)
-	held, _ := reply.AsIntSlice()
+	replies, _ := reply.AsIntSlice()
 	switch {
 	case failure != nil:
 		outcome.Err = failure.Err
 		return outcome, failure.Refused && !failure.Retryable
-	case len(held) != len(which):
-		outcome.Err = unexpected(reply)
+	case len(replies) != len(which):
+		outcome.Err = unexpected(reply.String())
 		return outcome, false
 	case reply.Unacknowledged:
 		outcome.Err = reply.Shortfall()
 	}
-	for i := range held {
-		outcome.Gone[i] = whyGone(held[i])
+	for i := range replies {
+		// A lease that the replicas lack stays Unknown. A loss needs no acknowledgement.
+		if standing := standingOf(replies[i]); standing != backend.Held || outcome.Err == nil {
+			outcome.Standings[i] = standing
+		}
 	}
 	return outcome, false
 }
 
-// whyGone reads one reply of a renewal. It returns nil if the lease was extended.
-func whyGone(reply int64) error {
-	switch reply {
-	case notHeld:
-		return watchdog.ErrGone
-	case heldWithData, replacedByData:
-		return errs.ErrData
-	}
-	return nil
+// Extend sends the script's source, so that the first request is enough even if the server has never seen it.
+func (r *Redis) Extend(deadline time.Time, renewal backend.Renewal) (standing backend.Standing, _ *backend.Failure) {
+	ctx, call := context.Background(), r.renewCall([]backend.Renewal{renewal}, []int{0})
+	call.Repeatable, call.WithSource = true, true
+	failure := r.link.Retry(ctx, deadline, func() *link.Failure {
+		reply, failure := r.link.Try(ctx, deadline, call)
+		if replies, _ := reply.AsIntSlice(); len(replies) == 1 {
+			standing = standingOf(replies[0])
+		}
+		return failure
+	})
+	return standing, failed(failure)
 }
-
-// MetOutage reports whether the failure is one that the link logs if it lasts.
-func (r Renewed) MetOutage() bool { return errs.IsOutage(r.Err) }

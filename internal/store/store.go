@@ -1,18 +1,22 @@
-// Package store turns the steps of a lock into calls to Redis: typed, batched, and in order for each owner.
-// It also wakes the waiters that Redis calls. It knows nothing of callers or their holds.
+// Package store is the backend on Redis. It has what all kinds of lock share there: the arguments that start each script call,
+// the order of one owner's writes, batched renewals, and wake-ups. Each kind builds its own calls, as a Driver.
+// The store knows nothing of callers or their holds.
 package store
 
 import (
 	"context"
+	"fmt"
 	"strconv"
 	"sync/atomic"
 	"time"
 
 	"go.uber.org/zap"
 
+	"github.com/leash/leash/internal/backend"
 	"github.com/leash/leash/internal/errs"
 	"github.com/leash/leash/internal/keys"
 	"github.com/leash/leash/internal/link"
+	"github.com/leash/leash/internal/task"
 	"github.com/leash/leash/internal/wake"
 )
 
@@ -22,8 +26,8 @@ type Config struct {
 	Prefix string
 	// ClientID is the UUID with which this client's owners start.
 	ClientID string
-	// Place is how long a place in a queue lasts unless it is renewed.
-	Place time.Duration
+	// EntryLasts is how long an entry in a queue lasts unless it is renewed.
+	EntryLasts time.Duration
 	// WithoutJava leaves Redisson's channels and hold keys alone.
 	WithoutJava bool
 	// ReplicaAck is true if a grant counts only once replicas have it.
@@ -31,81 +35,71 @@ type Config struct {
 	Log        *zap.Logger
 }
 
-// Redis is one client's store.
+// Redis is one client's backend.Backend, whose contract documents the methods.
 type Redis struct {
+	config      Config
 	link        *link.Link
 	hub         *wake.Hub
-	prefix      string
 	wakePrefix  string
-	placeMillis string
-	withoutJava bool
-	replicaAck  bool
-	place       time.Duration
 	wakeChannel string
+	entryMillis string
 
-	lastClockToken atomic.Pointer[string] // from before the keyspace was split; nil until it is read
+	barriers   barriers
+	headStarts task.Group // headStarts has a goroutine for each release that has yet to wake the queue.
+
+	// lastClockToken is the last fencing token from before the keyspace was split. It is nil until it has been read.
+	lastClockToken atomic.Pointer[string]
 }
 
-// New does no I/O.
+// New does no I/O. End the store with Flush, then close the Link, and then call Close.
 func New(config Config) *Redis {
-	r := &Redis{
-		link: config.Link, prefix: config.Prefix, wakePrefix: keys.WakePrefix(config.Prefix),
-		placeMillis: Millis(config.Place), place: config.Place, withoutJava: config.WithoutJava, replicaAck: config.ReplicaAck,
-	}
+	r := &Redis{config: config, link: config.Link, wakePrefix: keys.WakePrefix(config.Prefix), entryMillis: Millis(config.EntryLasts)}
 	r.wakeChannel = r.wakePrefix + config.ClientID
 	r.hub = wake.NewHub(r.link, config.Log, r.wakeChannel)
 	return r
 }
 
-// Close ends the subscriptions. Close the Link first.
-func (r *Redis) Close() { r.hub.Close() }
+// Flush waits for the releases that go on in the background, or until ctx ends.
+func (r *Redis) Flush(ctx context.Context) { r.headStarts.Wait(ctx) }
 
-// Link is for a kind's steps that take no lease, such as a latch's countdown.
-func (r *Redis) Link() *link.Link { return r.link }
-
-// Silent reports whether the key's server has stopped answering or serving, or has never answered.
-func (r *Redis) Silent(key string) bool { return r.link.Silent(key) || r.link.Failing(key) }
-
-// RTT returns the smallest recent round trip to the key's server, or 0.
-func (r *Redis) RTT(key string) time.Duration { return r.link.RTT(key) }
-
-// Failure says why a step failed, and what may be done about it.
-type Failure struct {
-	// Err is the context's own error, or matches a sentinel.
-	Err error
-	// Retryable is true if a later attempt may succeed.
-	Retryable bool
-	// MayHaveRun is false only if the store certainly changed nothing.
-	MayHaveRun bool
+// Close ends the subscriptions, and waits for the store's goroutines.
+func (r *Redis) Close() {
+	r.hub.Close()
+	r.headStarts.Close()
+	r.headStarts.Wait(context.Background())
 }
 
-func failed(f *link.Failure) *Failure {
+// Silent also counts a server that answers every call with a refusal, as while it is loading.
+func (r *Redis) Silent(key string) bool { return r.link.Silent(key) || r.link.Failing(key) }
+
+// RTT is the Link's.
+func (r *Redis) RTT(key string) time.Duration { return r.link.RTT(key) }
+
+// env can be trusted once the Link has connected.
+func (r *Redis) env(key string) Env {
+	return Env{WakePrefix: r.wakePrefix, ShardTag: r.link.ShardTag(key), Java: !r.config.WithoutJava}
+}
+
+func failed(f *link.Failure) *backend.Failure {
 	if f == nil {
 		return nil
 	}
-	return &Failure{Err: f.Err, Retryable: f.Retryable, MayHaveRun: f.MayHaveRun}
+	return &backend.Failure{Err: f.Err, Retryable: f.Retryable, MayHaveRun: f.MayHaveRun}
 }
 
-// tryInOrder sends the call once the one before it, if that was abandoned, can no longer be overtaken.
-func (r *Redis) tryInOrder(ctx context.Context, deadline time.Time, before *<-chan struct{}, form *Form, call link.Call) (link.Reply, *link.Failure) {
-	if *before != nil {
-		select {
-		case <-*before:
-			*before = nil
-		case <-ctx.Done():
-			return link.Reply{}, &link.Failure{Err: ctx.Err()}
-		case <-time.After(time.Until(deadline)):
-			return link.Reply{}, &link.Failure{Err: errs.ErrSilent, Retryable: true}
-		}
-	}
-	reply, failure := r.link.Try(ctx, deadline, call)
-	if failure != nil {
-		*before = failure.Settled
-	}
-	return reply, failure
+func unexpected(reply string) error {
+	return fmt.Errorf("%w: unexpected reply %s", errs.ErrUnavailable, reply)
 }
 
 // Millis rounds up, so that Redis never keeps a lease for less time than its holder believes.
 func Millis(d time.Duration) string {
 	return strconv.FormatInt((d + time.Millisecond - 1).Milliseconds(), 10)
+}
+
+// Flag is a script's argument for yes or no: "1" or "".
+func Flag(set bool) string {
+	if set {
+		return "1"
+	}
+	return ""
 }

@@ -1,20 +1,21 @@
 -- Deletes a lock of any layout, whoever holds it, and wakes whoever is next.
 -- KEYS: lock, [queue]
--- ARGV: expected layout, prefix of the wake channels, Java's or the watchers' channel or "", the slot's hash tag or "", [the only owners to evict...]
+-- ARGV: expected layout, prefix of the wake channels, the slot's hash tag or "", the kind's outside channel or "", [the only owners to evict...]
 -- Reply: 1 if deleted; 0 if it was free, keeps a result or has other owners; -1 if the key has another layout, or may be the application's
 -- NOT safe to run twice: it would evict the next owner.
---include describe
---include wake
+local lock, queue, wanted, wakePrefix, shard, channel, firstOwner = KEYS[1], KEYS[2], ARGV[1], ARGV[2], ARGV[3], ARGV[4], 5
 --include announce
+--include describe
 --include mutex
-local layout, _, permits, holders = describe(KEYS[1])
+--include wake
+local layout, _, permits, holders = describe(lock)
 if layout == 'none' then return 0 end
-if layout ~= ARGV[1] then return -1 end
+if layout ~= wanted then return -1 end
 if layout == 'once' and #holders == 0 then return 0 end
 
-if ARGV[5] then
+if #ARGV >= firstOwner then
   local expected = {}
-  for i = 5, #ARGV do expected[ARGV[i]] = true end
+  for i = firstOwner, #ARGV do expected[ARGV[i]] = true end
   for i = 1, #holders, 2 do
     if not expected[holders[i]] then return 0 end
   end
@@ -22,12 +23,12 @@ elseif layout == 'mutex' and not isToken(holders[1]) then
   return -1
 end
 
-redis.call('del', KEYS[1])
+redis.call('del', lock)
 if layout == 'read-write lock' then
-  announce(ARGV[3], ARGV[4], '1')
-  wakeFirst(ARGV[2], ARGV[4], KEYS[2], -1)
+  announce(channel, shard, '1')
+  wakeFirst(wakePrefix, shard, queue, -1)
 else
-  if layout == 'lock' or layout == 'election' then announce(ARGV[3], ARGV[4], '0', layout == 'lock') end
-  wakeFirst(ARGV[2], ARGV[4], KEYS[2], math.max(permits, 1))
+  if layout == 'lock' or layout == 'election' then announce(channel, shard, '0', layout == 'lock') end
+  wakeFirst(wakePrefix, shard, queue, math.max(permits, 1))
 end
 return #holders > 0 and 1 or 0

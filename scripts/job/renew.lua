@@ -1,20 +1,9 @@
 -- Extends the runs and offices that their owners still hold.
--- KEYS: the locks
--- ARGV: for each lock, its owner and its lease in ms
--- Reply: for each lock, one of those that lib/data.lua names
--- Safe to run twice, and when memory is full.
---include data
---include extend
+--step renew
 --include job
-local replies = {}
-for i, lock in ipairs(KEYS) do
-  if typed('hexists', lock, ARGV[2 * i - 1]) ~= 1 then
-    replies[i] = notHeld(lock, 'hash')
-  elseif not jobOf(lock) then
-    replies[i] = keepData(lock, ARGV[2 * i])
-  else
-    replies[i] = HELD
-    extend(lock, ARGV[2 * i])
-  end
-end
-return replies
+return renewEach(function(job, owner, lease)
+  if typed('hexists', job, owner) ~= 1 then return notHeld(job, 'hash') end
+  if not jobOf(job) then return keepData(job, lease) end
+  extend(job, lease)
+  return HELD
+end)

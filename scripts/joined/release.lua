@@ -1,38 +1,38 @@
 -- Removes an importer or an exporter from a lock, or else from its queue. It sweeps dead holders, and wakes whoever is next.
--- KEYS: lock, [queue of the importers of this depth (1 for the first exporter), holders' deadlines, the lock's queue,
+-- KEYS: lock, [queue of the importers of this depth (1 for the first holder), holders' deadlines, the lock's queue,
 --       queues of the depths before it, nearest first...]
--- ARGV: owner, prefix of the wake channels, Java's channel or "", the slot's hash tag or "", lease in ms, ["", "fair"]
--- Reply: as lib/data.lua names them
--- Safe to run twice, and when memory is full.
-local lock, leases = KEYS[1], KEYS[3]
+-- Own ARGV: Java's channel or "", "1" if Java may wait as an RFairLock or ""
+--step release
+local lock, importQueue, leases, queue, firstOuterQueue = KEYS[1], KEYS[2], KEYS[3], KEYS[4], 5
+local javaChannel, fair = ARGV[5], ARGV[6] ~= ''
+--include announce
 --include clock
 --include data
 --include importers
 --include leave
 --include wake
---include announce
 
-local held, reply = typed('hexists', lock, ARGV[1]) == 1, HELD
+local held, reply = typed('hexists', lock, owner) == 1, HELD
 if not held then
   reply = notHeld(lock, 'hash')
 elseif sample(lock, false).data then
-  reply = keepData(lock, leases and math.max(tonumber(ARGV[5]), redis.call('pttl', leases)))
+  reply = keepData(lock, leases and math.max(tonumber(lease), redis.call('pttl', leases)))
 end
-if held then redis.call('hdel', lock, ARGV[1]) end
+if held then redis.call('hdel', lock, owner) end
 if leases then
-  redis.call('zrem', leases, ARGV[1])
+  redis.call('zrem', leases, owner)
   local deepest = 0
   for holder in pairs(reply >= 0 and sweepHolders(lock, leases, (clock())) or {}) do deepest = math.max(deepest, depthOf(holder)) end
   -- A holder that outlasted those around it has kept their importers waiting too.
-  for i = 5, #KEYS do
-    if depthOf(ARGV[1]) - (i - 4) > deepest then wakeFirst(ARGV[2], ARGV[4], KEYS[i], 1) end
+  for i = firstOuterQueue, #KEYS do
+    if depthOf(owner) - (i - firstOuterQueue + 1) > deepest then wakeFirst(wakePrefix, shard, KEYS[i], 1) end
   end
 end
 if not held then
-  leave(KEYS[2], ARGV[1])
+  leave(importQueue, owner)
 elseif reply ~= HELD or redis.pcall('exists', lock) ~= 1 then
-  announce(ARGV[3], ARGV[4], '0', ARGV[7])
-  wakeFirst(ARGV[2], ARGV[4], KEYS[4], 1)
+  announce(javaChannel, shard, '0', fair)
+  wakeFirst(wakePrefix, shard, queue, 1)
 end
-wakeFirst(ARGV[2], ARGV[4], KEYS[2], 1)
+wakeFirst(wakePrefix, shard, importQueue, 1)
 return reply

@@ -1,23 +1,24 @@
 -- Lowers a latch's count by one, and at 0 deletes it and tells all waiters.
 -- KEYS: latch, [its last opening, which exists while somebody waits]
--- ARGV: "", leash's channel, Java's channel or "", the slot's hash tag or ""
+-- ARGV: leash's channel, the slot's hash tag or "", Java's channel or ""
 -- Reply: 1, or -1 if the key is no latch
 -- NOT safe to run twice.
---include count
+local latch, opening, channel, shard, javaChannel = KEYS[1], KEYS[2], ARGV[1], ARGV[2], ARGV[3]
 --include announce
-local count = countOf(KEYS[1])
+--include clock
+--include count
+local count = countOf(latch)
 if count == nil then return -1 end
 if count and tonumber(count) > 1 then
-  redis.call('decr', KEYS[1])
+  redis.call('decr', latch)
 elseif count then
-  redis.call('del', KEYS[1])
-  local opened = KEYS[2] and redis.pcall('get', KEYS[2])
+  redis.call('del', latch)
+  local opened = opening and redis.pcall('get', opening)
   if type(opened) == 'string' then
-    --include clock
-    redis.pcall('set', KEYS[2], string.format('%.0f', math.max(select(2, clock()), (tonumber(opened) or 0) + 1)), 'keepttl')
+    redis.pcall('set', opening, string.format('%.0f', math.max(select(2, clock()), (tonumber(opened) or 0) + 1)), 'keepttl')
   end
-  announce(ARGV[3], ARGV[4], '0')
-  redis.pcall('publish', ARGV[2], '0')
-  if ARGV[4] ~= '' then redis.pcall('spublish', ARGV[2] .. ARGV[4], '0') end
+  announce(javaChannel, shard, '0')
+  redis.pcall('publish', channel, '0')
+  if shard ~= '' then redis.pcall('spublish', channel .. shard, '0') end
 end
 return 1

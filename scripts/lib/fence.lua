@@ -1,7 +1,8 @@
 --include clock
--- Returns the next fencing token from a counter. The source is "clock" or "redisson",
+-- Returns the next fencing token from a counter, or 0 if the counter is nil. The source is "clock" or "redisson",
 -- followed by the last token of the counter that this one replaces, if there was one.
 local function nextToken(counter, source)
+  if not counter then return 0 end
   local last
   source, last = string.match(source, '^(%l+)(%d*)')
   if last ~= '' and tonumber(last) > tonumber(redis.call('get', counter) or 0) then redis.call('set', counter, last) end

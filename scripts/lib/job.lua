@@ -1,5 +1,6 @@
 -- A job's key is a hash whose field "kind" names its sort, and which maps its owner, if it has one, to 1.
 --include owners
+--include ttl
 --include typed
 
 -- The other fields of each state, in order. A once's run may also be marked "forgotten".
@@ -38,7 +39,6 @@ local function dropResultFromData(key)
 end
 
 -- Returns whether the key is absent or a job of that sort. A hash that never expires is the application's own.
---include ttl
 local function isJob(key, sort)
   local ttl = ttlOf(key)
   if ttl == -2 or ttl >= 0 and jobOf(key) == sort then return true end

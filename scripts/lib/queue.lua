@@ -1,4 +1,4 @@
--- A queue of waiters. Each has two members: its name, scored below zero by arrival, and "!" plus its name,
+-- A queue of waiters. Each one's entry is two members: its name, scored below zero by arrival, and "!" plus its name,
 -- scored by its deadline, with flags in the fraction. The queue is nil while its slot migrates.
 --include clock
 --include leave
@@ -24,17 +24,17 @@ local function behind(queue, waiter)
   return nil
 end
 
--- Takes or renews the waiter's place for so many ms, unless that is "0", and returns the refusal to reply.
+-- Takes or renews the waiter's entry for so many ms, unless that is "0", and returns the refusal to reply.
 -- Without a wait, it says when the next waiter could turn out dead.
-local function refuse(queue, waiter, place, reason, wait, first)
-  if queue and place ~= '0' then
+local function refuse(queue, waiter, entry, reason, wait, first)
+  if queue and entry ~= '0' then
     local now, micros = clock()
-    local deadline = now + place
+    local deadline = now + entry
     if redis.call('zadd', queue, 'nx', arrival(micros), waiter, deadline, '!' .. waiter) < 2 then
       redis.call('zadd', queue, deadline, '!' .. waiter)
       dropDead(queue)
     end
-    redis.call('pexpire', queue, math.floor(tonumber(place)))
+    redis.call('pexpire', queue, math.floor(tonumber(entry)))
   end
   if not wait then
     local soonest = queue and redis.call('zrangebyscore', queue, '0', '+inf', 'withscores', 'limit', '0', '1')[2]

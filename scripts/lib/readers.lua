@@ -1,5 +1,6 @@
 --include owners
 --include holdkeys
+--include javareaders
 
 -- Removes the readers of leash's that have no hold key, until it meets one that lives. Returns whether that one is Java's.
 local function sweepUndated(lock)
@@ -37,7 +38,6 @@ local function sweepReaders(lock, leases, now)
   -- While one deadline stands, the others need no look. A reader without one lost it with the whole key.
   if dated == 0 and redis.call('hlen', lock) > 1 then foreign = sweepUndated(lock) end
   if foreign then
-    --include javareaders
     if not outlivedJava(lock, now) then return false, true end
   elseif redis.call('hlen', lock) > 1 then
     return false, false

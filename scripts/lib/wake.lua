@@ -1,6 +1,9 @@
--- Returns a waiter's deadline, and the flags in its fraction: which sort of key it can be handed (0 for none),
--- whether it listens in the lock's shard, and the number of the attempt that set them.
-local function placeOf(queue, waiter)
+-- The marks that a queue entry can have, as store.Mark defines them.
+local HAND_OFF_HASH, HAND_OFF_STRING, IMPASSABLE = 1, 2, 3
+
+-- Returns a waiter's deadline, and the flags in its fraction: the entry's mark or 0, whether the waiter
+-- listens in the lock's shard, and the number of the attempt that set them.
+local function entryOf(queue, waiter)
   -- In a migrating slot, a queue that has just been emptied gives an error.
   local score = tonumber((redis.pcall('zscore', queue, '!' .. waiter))) or 0
   local deadline = math.floor(score)
@@ -17,7 +20,7 @@ local function tell(prefix, shard, waiter, message)
 end
 
 local function wake(prefix, shard, queue, waiter)
-  tell(prefix, shard ~= '' and select(3, placeOf(queue, waiter)) and shard or '', waiter, waiter)
+  tell(prefix, shard ~= '' and select(3, entryOf(queue, waiter)) and shard or '', waiter, waiter)
 end
 
 -- Wakes so many waiters of a queue, which may be nil, or all if the count is -1.

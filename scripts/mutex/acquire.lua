@@ -1,25 +1,24 @@
--- Takes a mutex if it is free and no live waiter is ahead.
+-- Takes a mutex if it is free and no live waiter is ahead. An owner that finds its own value is granted again.
 -- KEYS: mutex, [queue, [fencing counter]]
--- ARGV: owner, lease in ms, ms that a place in the queue lasts or 0, source of tokens or ""
--- Reply: the token, or 0 if unfenced; else {"busy" | "kind", ms until the obstacle expires or -1}
--- Safe to run twice: the owner finds its own value.
-local mutex, queue, owner, place = KEYS[1], KEYS[2], ARGV[1], ARGV[3]
+-- Own ARGV: source of tokens or ""
+--step acquire
+local mutex, queue, counter, tokenSource = KEYS[1], KEYS[2], KEYS[3], ARGV[4]
 
-if redis.call('exists', mutex, queue or mutex) > 0 and redis.call('get', mutex) ~= owner then
-  --include ttl
-  local ttl = ttlOf(mutex)
-  if ttl == -1 then return {'kind', -1} end
-  --include queue
-  if ttl ~= -2 then return refuse(queue, owner, place, 'busy', ttl) end
-  local wait = behind(queue, owner)
-  if wait then return refuse(queue, owner, place, 'busy', wait) end
-  leave(queue, owner)
+local function take(token)
+  redis.call('set', mutex, owner, 'px', lease)
+  return token
 end
 
-local token = 0
-if KEYS[3] then
-  --include fence
-  token = nextToken(KEYS[3], ARGV[4])
-end
-redis.call('set', mutex, owner, 'px', ARGV[2])
-return token
+local mayTake = redis.call('exists', mutex, queue or mutex) == 0 or redis.call('get', mutex) == owner
+if mayTake and not counter then return take(0) end
+--include fence
+if mayTake then return take(nextToken(counter, tokenSource)) end
+
+--include queue
+--include ttl
+local ttl = ttlOf(mutex)
+if ttl == -1 then return {'kind', -1} end
+local wait = ttl ~= -2 and ttl or behind(queue, owner)
+if wait then return refuse(queue, owner, entry, 'busy', wait) end
+leave(queue, owner)
+return take(nextToken(counter, tokenSource))

@@ -1,27 +1,27 @@
--- Frees a mutex that holds the owner's value, or else takes the owner out of the queue, and hands it to whoever is next, or wakes them.
+-- Frees a mutex that holds the owner's value, or else takes the owner out of the queue. It hands the mutex to the first waiter or wakes it.
 -- KEYS: mutex, [queue]
--- ARGV: owner, prefix of the wake channels, "", the slot's hash tag or "", lease in ms, [what a hand-off passes on]
--- Reply: as lib/data.lua names them
--- Safe to run twice, and when memory is full.
-local mutex, queue, owner, busy = KEYS[1], KEYS[2], ARGV[1], ARGV[6]
+-- Own ARGV: µs for which the mutex has not been free, or "" to only wake
+--step release
+local mutex, queue, busy = KEYS[1], KEYS[2], ARGV[5]
 --include typed
 local value = typed('get', mutex)
-local held, reply = value == owner, 1
+local held, first = value == owner, queue and (redis.pcall('zrange', queue, '0', '0') or {})[1]
+if held and not first then return redis.call('del', mutex) end
+
+--include handoff
+--include mutex
+local reply, data = HELD, nil
 if not held then
-  --include mutex
-  --include leave
   leave(queue, owner)
-  local data
-  reply, data = notOwned(mutex, value, owner, ARGV[5])
+  if first == owner then first = (redis.pcall('zrange', queue, '0', '0') or {})[1] end
+  reply, data = notOwned(mutex, value, owner, lease)
   if data then redis.call('set', mutex, data, 'keepttl') end
 end
 
-local first = queue and (redis.pcall('zrange', queue, '0', '0') or {})[1]
 if first then
-  --include handoff
   local function write(ms) redis.call('set', mutex, first, 'px', ms) end
-  if busy and (held or value == false) and handOff(ARGV[2], ARGV[4], queue, first, 2, busy, write) then return reply end
-  wake(ARGV[2], ARGV[4], queue, first)
+  if (held or value == false) and handOff(wakePrefix, shard, queue, first, HAND_OFF_STRING, busy, write) then return reply end
+  wake(wakePrefix, shard, queue, first)
 end
 if held then redis.call('del', mutex) end
 return reply

@@ -1,27 +1,27 @@
 -- Returns a once's kept result, or else starts a run if none is under way and no live waiter is ahead.
+-- An owner that finds its own field is granted again.
 -- KEYS: once, [queue, [fencing counter]]
--- ARGV: owner, lease in ms, ms that a place in the queue lasts or 0, source of tokens or ""
--- Reply: the token, or 0 if unfenced; {"open", the result's size, the result or "" if it was too large};
---        else {"busy" | "kind", ms until the obstacle expires or -1}
--- Safe to run twice: the owner finds its own field.
-local once, queue, owner = KEYS[1], KEYS[2], ARGV[1]
+-- Own ARGV: source of tokens or ""
+-- Own reply: {"open", the result's size, the result or "" if it was too large}
+--step acquire
+local once, queue, counter, tokenSource = KEYS[1], KEYS[2], KEYS[3], ARGV[4]
 --include job
---include contest
+--include refusal
 if not isJob(once, 'once') then return {'kind', -1} end
 
 local kept = redis.call('hmget', once, 'size', 'result', owner, 'forgotten')
 if kept[1] and kept[4] then
-  redis.call('del', once) -- a release that does not know the mark has stored a result beside it
+  redis.call('del', once) -- A client of format version 2, which ignores the mark, has stored a result beside it.
 elseif kept[1] then
   leave(queue, owner)
   return {'open', tonumber(kept[1]), kept[2]}
 end
-local refusal = not kept[3] and contest(once, queue, owner, ARGV[3])
+local refusal = not kept[3] and refusalFor(once, queue, owner, entry)
 if refusal then return refusal end
 
 --include extend
 --include fence
-local token = KEYS[3] and nextToken(KEYS[3], ARGV[4]) or 0
+local token = nextToken(counter, tokenSource)
 redis.call('hset', once, 'kind', 'once', owner, '1')
-extend(once, ARGV[2])
+extend(once, lease)
 return token

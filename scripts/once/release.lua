@@ -1,10 +1,9 @@
--- Ends the owner's run, or else takes the owner out of the queue.
--- It keeps a result and wakes all, unless there is none or the run was forgotten. Then it wakes the next.
+-- Ends the owner's run, or else takes the owner out of the queue. It stores a result and wakes all waiters, unless there is no result
+-- or the run was forgotten: then it wakes the next. An owner that finds the result that it has stored counts as a holder.
 -- KEYS: once, [queue]
--- ARGV: owner, prefix of the wake channels, "", the slot's hash tag or "", lease in ms, [ms to keep the result, its size, the result or ""]
--- Reply: as lib/data.lua names them. An owner that has stored its result counts as a holder
--- Safe to run twice, and when memory is full.
-local once, queue, owner, keep = KEYS[1], KEYS[2], ARGV[1], ARGV[6]
+-- Own ARGV: [ms to keep the result, its size, the result or "" if it is too large]
+--step release
+local once, queue, keep, size, result = KEYS[1], KEYS[2], ARGV[5], ARGV[6], ARGV[7]
 --include data
 --include job
 --include leave
@@ -16,16 +15,16 @@ if typed('hexists', once, owner) ~= 1 then
   reply = notHeld(once, 'hash')
   leave(queue, owner)
 elseif jobOf(once) ~= 'once' then
-  reply = keepData(once, ARGV[5])
+  reply = keepData(once, lease)
   deleteOwn(once, 'kind', 'once')
   redis.call('hdel', once, 'forgotten', owner)
 elseif keep and redis.call('hexists', once, 'forgotten') == 0 then
   redis.call('pexpire', once, keep) -- a full server lets a script write on once it has written
-  redis.call('hset', once, 'by', owner, 'size', ARGV[7], 'result', ARGV[8])
+  redis.call('hset', once, 'by', owner, 'size', size, 'result', result)
   redis.call('hdel', once, owner)
   woken = -1
 else
   redis.call('del', once)
 end
-wakeFirst(ARGV[2], ARGV[4], queue, woken)
+wakeFirst(wakePrefix, shard, queue, woken)
 return reply

@@ -3,13 +3,13 @@
 -- ARGV: prefix of the wake channels, the slot's hash tag or "", waiters...
 -- Reply: 1
 -- Safe to run twice, and when memory is full.
+local queue, wakePrefix, shard, firstWaiter = KEYS[#KEYS], ARGV[1], ARGV[2], 3
 --include leave
 --include wake
-local queue = KEYS[#KEYS]
 local before = redis.call('zrange', queue, '0', '0')[1]
-for i = 3, #ARGV do
-  if not leave(queue, ARGV[i]) then before = nil end -- an attempt took it out, and woke nobody
+for i = firstWaiter, #ARGV do
+  if not leave(queue, ARGV[i]) then before = nil end -- An attempt took it out, and woke nobody.
 end
 local first = redis.call('zrange', queue, '0', '0')[1]
-if first and first ~= before then wake(ARGV[1], ARGV[2], queue, first) end
+if first and first ~= before then wake(wakePrefix, shard, queue, first) end
 return 1

@@ -5,6 +5,7 @@
 -- Safe to run twice: the first run's permits are wasted.
 -- The state is three integers below 2^53, and each rounding goes against the caller.
 local limiter, wanted, burst, rate = KEYS[1], tonumber(ARGV[1]), tonumber(ARGV[2]), tonumber(ARGV[3])
+local patience, mostPromised = ARGV[4], ARGV[5]
 local whole = 2 ^ 52 -- the parts in a permit
 local time = redis.call('time') -- not lib/clock, whose function would cost every call
 local now = time[1] * 1000000 + time[2]
@@ -39,8 +40,8 @@ local reply, taken = left - wanted, left >= wanted
 if not taken then
   local due = timeFor(wanted - left)
   reply = {0, math.max(left, 0), due}
-  if ARGV[4] and due <= tonumber(ARGV[4]) then
-    if -left > tonumber(ARGV[5]) then
+  if patience and due <= tonumber(patience) then
+    if -left > tonumber(mostPromised) then
       reply[4] = timeFor(-left)
     else
       reply[1], taken = 1, true

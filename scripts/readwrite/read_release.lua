@@ -1,36 +1,35 @@
 -- Removes a reader from a lock, or else from its queue. The last live reader frees the lock.
 -- KEYS: lock, [queue, readers' deadlines]
--- ARGV: owner, prefix of the wake channels, Java's channel or "", the slot's hash tag or ""
--- Reply: as lib/data.lua names them
--- Safe to run twice, and when memory is full.
-local lock, owner = KEYS[1], ARGV[1]
+-- Own ARGV: Java's channel, or "" if the client shares nothing with Java
+--step release
+local lock, queue, leases, javaChannel = KEYS[1], KEYS[2], KEYS[3], ARGV[5]
+--include announce
+--include clock
 --include data
+--include leave
 --include readdata
+--include readers
 --include sides
 --include typed
 
 local count = typed('hget', lock, owner)
-local hasData = count and hasReadData(lock, KEYS[3])
-if KEYS[3] then redis.call('zrem', KEYS[3], owner) end
+local hasData = count and hasReadData(lock, leases)
+if leases then redis.call('zrem', leases, owner) end
 if not count then
-  --include leave
-  leave(KEYS[2], owner)
-  wakeNext(ARGV[2], ARGV[4], KEYS[2])
+  leave(queue, owner)
+  wakeNext(wakePrefix, shard, queue)
   return notHeld(lock, 'hash')
 end
 
---include clock
---include readers
---include announce
 redis.call('hdel', lock, owner)
-if ARGV[3] ~= '' then deleteHoldKeys(lock, owner, 1, tonumber(count)) end
+if javaChannel ~= '' then deleteHoldKeys(lock, owner, 1, tonumber(count)) end
 if hasData then
   local left = sample(lock, true)
   if not left.leash and not left.java and isMode(redis.call('hget', lock, 'mode')) then redis.call('hdel', lock, 'mode') end
-  wakeNext(ARGV[2], ARGV[4], KEYS[2])
+  wakeNext(wakePrefix, shard, queue)
   return keepData(lock, LONGEST_READ)
 end
-local free, foreign = sweepReaders(lock, KEYS[3], (clock()))
-if free then announce(ARGV[3], ARGV[4], '0') end
-if free or foreign then wakeNext(ARGV[2], ARGV[4], KEYS[2]) end -- behind Java's readers, a writer must start to listen to Java
+local free, foreign = sweepReaders(lock, leases, (clock()))
+if free then announce(javaChannel, shard, '0') end
+if free or foreign then wakeNext(wakePrefix, shard, queue) end -- Behind Java's readers, a writer must start to listen to Java.
 return HELD

@@ -1,18 +1,21 @@
--- Takes a hold's permits if that leaves one for each live waiter ahead, and further holds as far as that leaves one for every waiter.
+-- Takes a hold's permits if that leaves one for each live waiter ahead, and those of its companions as far as that leaves one for every waiter.
 -- Nobody passes a waiter that wants several permits or is resizable, and a resizable one passes nobody.
+-- Each owner that finds its own member is granted again.
 -- KEYS: semaphore, [queue]
--- ARGV: first owner, lease in ms, ms that a place in the queue lasts or 0, how many owners, the total, permits for each,
---       "resizable" or "", prefix of the wake channels, the slot's hash tag or "", µs that a caller has waited who inherited the place or ""
--- Reply: {"granted", how many}; else {"busy" | "kind", ms until the obstacle expires or -1}, {"permits", the total in use},
---        or {"moved", -1} if the place was moved back to that caller's arrival
--- Safe to run twice: each owner finds its own member.
-local semaphore, queue, owner, lease, place = KEYS[1], KEYS[2], ARGV[1], ARGV[2], ARGV[3]
+-- Own ARGV: how many owners, the total, permits for each owner, "1" if resizable or "", prefix of the wake channels,
+--           the slot's hash tag or "", µs that the present caller has waited if an earlier caller made the entry, or 0
+-- Own reply: {"permits", the total in use}, or {"moved", -1} if the entry was moved back to the present caller's arrival
+--step acquire
+local semaphore, queue = KEYS[1], KEYS[2]
 local wanted, total, each, resizable = tonumber(ARGV[4]), tonumber(ARGV[5]), tonumber(ARGV[6]), ARGV[7] ~= ''
---include queue
+local wakePrefix, shard, waited = ARGV[8], ARGV[9], tonumber(ARGV[10])
+--include companions
+--include extend
 --include permits
+--include queue
 --include wake
 local now = clock()
-local function impassable(waiter) return waiter and select(2, placeOf(queue, waiter)) == 3 end
+local function impassable(waiter) return waiter and select(2, entryOf(queue, waiter)) == IMPASSABLE end
 
 local taken = 0
 if redis.call('exists', semaphore) == 1 then
@@ -30,20 +33,20 @@ local repeated = taken > 0 and scoreOf(semaphore, owner)
 if not repeated then
   dropDead(queue)
   if taken + each > total then
-    return refuse(queue, owner, place, 'busy', redis.call('zrange', semaphore, 1, 1, 'withscores')[2] - now)
+    return refuse(queue, owner, entry, 'busy', redis.call('zrange', semaphore, 1, 1, 'withscores')[2] - now)
   end
   local ahead = queue and (redis.call('zrank', queue, owner) or redis.call('zcount', queue, '-inf', '(0')) or 0
-  if taken + ahead + each > total or resizable and ahead > 0 then return refuse(queue, owner, place, 'busy') end
+  if taken + ahead + each > total or resizable and ahead > 0 then return refuse(queue, owner, entry, 'busy') end
   for _, waiter in ipairs(ahead > 0 and redis.call('zrange', queue, 0, ahead - 1) or {}) do
-    if impassable(waiter) then return refuse(queue, owner, place, 'busy') end
+    if impassable(waiter) then return refuse(queue, owner, entry, 'busy') end
   end
-  if queue and ARGV[10] ~= '' then
-    local came = string.format('%.0f', arrival(select(2, clock()) - ARGV[10]))
+  if queue and waited > 0 then
+    local came = string.format('%.0f', arrival(select(2, clock()) - waited))
     for _, waiter in ipairs(redis.call('zrangebyscore', queue, '-inf', came, 'limit', ahead + 1, 64)) do
       if impassable(waiter) then
         redis.call('zadd', queue, came, owner)
-        wakeFirst(ARGV[8], ARGV[9], queue, math.max(total - taken, 1))
-        return refuse(queue, owner, place, 'moved', -1)
+        wakeFirst(wakePrefix, shard, queue, math.max(total - taken, 1))
+        return refuse(queue, owner, entry, 'moved', -1)
       end
     end
   end
@@ -52,10 +55,10 @@ local first = queue and redis.call('zrange', queue, 0, 1) or {}
 first = first[1] == owner and first[2] or first[1]
 local waiting = first and string.sub(first, 1, 1) ~= '!'
 local others = wanted > 1 and waiting and redis.call('zcount', queue, '-inf', '(0') or 0
--- Those who could not pass were woken in vain, and need another call. The place may have been taken for a larger hold.
+-- Those who could not pass were woken in vain, and need another call. The entry may have been made for a larger hold.
 local recall = waiting and (each > 1 or resizable or impassable(first) or impassable(owner))
 if leave(queue, owner) and others > 0 then others = others - 1 end
--- The further owners may have come after any of those who wait, so they would pass them all.
+-- The companions may have come after any of those who wait, so they would pass them all.
 if others > 0 and taken + others + 2 * each <= total then
   for _, waiter in ipairs(redis.call('zrange', queue, 0, others - 1)) do
     if resizable or impassable(waiter) then
@@ -65,8 +68,6 @@ if others > 0 and taken + others + 2 * each <= total then
   end
 end
 
---include company
---include extend
 if taken == 0 then redis.call('zadd', semaphore, -total, 'leash:permits') end
 local granted, deadline = 0, now + lease + (resizable and 0.5 or 0)
 for i = 1, wanted do
@@ -76,5 +77,5 @@ for i = 1, wanted do
   granted = i
 end
 extend(semaphore, lease)
-if recall then wakeFirst(ARGV[8], ARGV[9], queue, math.max(total - taken, 1)) end
+if recall then wakeFirst(wakePrefix, shard, queue, math.max(total - taken, 1)) end
 return {'granted', granted}

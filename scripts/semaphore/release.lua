@@ -1,16 +1,14 @@
 -- Gives back the owner's permits, or else takes the owner out of the queue, and wakes a waiter for each free permit.
 -- KEYS: semaphore, [queue]
--- ARGV: owner, prefix of the wake channels, "", the slot's hash tag or ""
--- Reply: as lib/data.lua names them
--- Safe to run twice, and when memory is full.
-local semaphore = KEYS[1]
+--step release
+local semaphore, queue = KEYS[1], KEYS[2]
 --include clock
 --include data
 --include leave
 --include permits
 --include wake
 
-local members, defined = permitsOf(semaphore, ARGV[1]), scoreOf(semaphore, 'leash:permits')
+local members, defined = permitsOf(semaphore, owner), scoreOf(semaphore, 'leash:permits')
 local reply = #members > 0 and HELD or notHeld(semaphore, 'zset')
 local free = -1 -- without the key, the number of permits is unknown: wake all
 if #members > 0 then redis.call('zrem', semaphore, unpack(members)) end
@@ -26,6 +24,6 @@ if defined then
 elseif #members > 0 then
   reply = HELD_WITH_DATA -- another holder has found it
 end
-if #members == 0 then leave(KEYS[2], ARGV[1]) end
-wakeFirst(ARGV[2], ARGV[4], KEYS[2], free)
+if #members == 0 then leave(queue, owner) end
+wakeFirst(wakePrefix, shard, queue, free)
 return reply

@@ -24,12 +24,16 @@ var errNoLock = errors.New("the key holds something other than a lock")
 
 // Survey looks at the locks under one key prefix.
 type Survey struct {
-	Link   *link.Link
-	Prefix string
+	Link    *link.Link
+	Prefix  string
+	backend backend.Backend
 }
 
 // New returns a Survey that owns the link.
-func New(l *link.Link, prefix string) *Survey { return &Survey{Link: l, Prefix: prefix} }
+func New(l *link.Link, prefix string) *Survey {
+	// This store never waits for a lock, so it starts nothing that needs closing.
+	return &Survey{Link: l, Prefix: prefix, backend: store.New(store.Config{Link: l, Prefix: prefix})}
+}
 
 // Close closes the link.
 func (s *Survey) Close() { s.Link.Close() }
@@ -38,7 +42,7 @@ func (s *Survey) Close() { s.Link.Close() }
 type Lock struct {
 	Name string
 	Key  string
-	store.State
+	backend.State
 	// Foreign marks a string with a TTL that leash did not write. It may be another library's mutex,
 	// or a session or a cached secret, so its value, which stands as the holder's Owner, must not be shown.
 	Foreign bool
@@ -48,16 +52,16 @@ type Lock struct {
 
 // Describe refuses a key that cannot be a lock.
 func (s *Survey) Describe(ctx context.Context, name string) (Lock, error) {
-	state, err := store.Inspect(ctx, s.Link, s.Prefix+name)
+	state, err := s.backend.Inspect(ctx, s.Prefix+name)
 	if err != nil {
 		return Lock{}, errs.Wrap("inspect", name, err)
 	}
 	lock := Lock{Name: name, Key: s.Prefix + name, State: state}
 	switch {
-	case state.Layout == store.LayoutMutex:
+	case state.Layout == backend.LayoutMutex:
 		lock.Foreign = !madeByLeash(state.Holders[0].Owner)
-	case state.Layout == store.LayoutOther,
-		slices.ContainsFunc(state.Holders, func(h store.Holder) bool { return !isOwner(h.Owner) }):
+	case state.Layout == backend.LayoutOther,
+		slices.ContainsFunc(state.Holders, func(h backend.Holder) bool { return !isOwner(h.Owner) }):
 		return Lock{}, errs.Wrap("inspect", name, errNoLock)
 	}
 	for _, queue := range queues(s.Prefix+name, state) {
@@ -76,7 +80,7 @@ func (s *Survey) Describe(ctx context.Context, name string) (Lock, error) {
 }
 
 // queues puts those of importers first: they wait for another importer, and get in before any stranger.
-func queues(key string, state store.State) []string {
+func queues(key string, state backend.State) []string {
 	var names []string
 	for _, h := range state.Holders {
 		serial, _ := backend.Serial(h.Owner)
@@ -90,8 +94,29 @@ func queues(key string, state store.State) []string {
 
 // Free deletes a held lock, unless it has a holder that the snapshot lacks. It reports whether it did.
 func (s *Survey) Free(ctx context.Context, shown Lock) (bool, error) {
-	freed, err := store.Force(ctx, s.Link, s.Prefix, s.Prefix+shown.Name, shown.State)
+	var owners []string
+	for _, h := range shown.Holders {
+		owners = append(owners, h.Owner)
+	}
+	freed, err := s.backend.Force(ctx, layoutDriver(shown.Layout), shown.Key, owners)
 	return freed, errs.Wrap("unlock", shown.Name, err)
+}
+
+// layoutDriver is the store.Announcer for a lock of which only the layout is known.
+type layoutDriver string
+
+func (d layoutDriver) Layout() string { return string(d) }
+
+func (d layoutDriver) OutsideChannel(_ store.Env, key string) string {
+	switch d {
+	case backend.LayoutLock:
+		return keys.LockChannel(key)
+	case backend.LayoutReadWrite:
+		return keys.ReadWriteChannel(key)
+	case backend.LayoutElection:
+		return keys.LeaderChannel(key)
+	}
+	return ""
 }
 
 // javaOwner is a client's UUID and a thread id, which Redisson's reactive API draws at random.

@@ -11,15 +11,16 @@ import (
 
 	"github.com/leash/leash/internal/engine"
 	"github.com/leash/leash/internal/errs"
+	"github.com/leash/leash/mutex"
 )
 
 // throng is callers who wait behind one hold, in real time, on a store without delay.
 type throng struct {
 	client  *client
-	holder  *engine.Hold
+	holder  *mutex.Hold
 	ctx     context.Context // the callers'
 	callers sync.WaitGroup
-	served  chan *engine.Hold
+	served  chan *mutex.Hold
 }
 
 // among runs a step beside 1,000 waiters and beside 100,000. Compare the two times.
@@ -27,7 +28,7 @@ func among(b *testing.B, nested bool, step func(*testing.B, *throng)) {
 	for _, size := range []int{1000, 100_000} {
 		b.Run(strconv.Itoa(size), func(b *testing.B) {
 			w := steadyWorld(1, 0, nil)
-			th := &throng{client: w.clients[0], ctx: b.Context(), served: make(chan *engine.Hold, 1)}
+			th := &throng{client: w.clients[0], ctx: b.Context(), served: make(chan *mutex.Hold, 1)}
 			if th.holder = th.client.mustLock(th.ctx, b, plain); nested {
 				th.ctx = th.holder.Context()
 				th.holder = th.client.mustLock(th.ctx, b, plain)
@@ -49,8 +50,8 @@ func among(b *testing.B, nested bool, step func(*testing.B, *throng)) {
 }
 
 func (th *throng) queueAgainAndAgain() {
-	for target := th.client.target("a", plain); ; {
-		h, err := target.Lock(th.ctx, lockKind)
+	for lock := th.client.lock(plain); ; {
+		h, err := lock.Lock(th.ctx)
 		if err != nil {
 			return
 		}
@@ -66,7 +67,7 @@ func serveNext(b *testing.B, th *throng) {
 }
 
 func (th *throng) expect(ctx context.Context, b *testing.B, options engine.Options, want error) {
-	if _, err := th.client.target("a", options).Lock(ctx, lockKind); !errors.Is(err, want) {
+	if _, err := th.client.lock(options).Lock(ctx); !errors.Is(err, want) {
 		b.Fatalf("got %v, want %v", err, want)
 	}
 }
@@ -75,7 +76,7 @@ func BenchmarkServe(b *testing.B) { among(b, false, serveNext) }
 
 func BenchmarkAdmitSibling(b *testing.B) { among(b, true, serveNext) }
 
-// leavingContext passes the check at the start of a call, so that its caller joins the line and is then cancelled.
+// leavingContext passes the check at the start of a call, so that its caller joins the wait queue and is then cancelled.
 type leavingContext struct {
 	context.Context
 	cancel context.CancelFunc

@@ -112,7 +112,7 @@ func (k *key) checkAttempt(p *entry) {
 
 // checkExpiry allows what only a fault or a lease's own limit explains.
 func (k *key) checkExpiry(e *entry) {
-	if e.lease == k.lease && k.isMild() || e.lease == 0 && k.weather == calm && e.form != latchKind.Form {
+	if e.lease == k.lease && k.isMild() || e.lease == 0 && k.weather == calm && e.kind != latchKind {
 		k.object(nothingLeft, "%s was left to expire", e.name)
 	}
 }

@@ -5,22 +5,23 @@ import (
 	"fmt"
 	"time"
 
+	"github.com/leash/leash/internal/backend"
 	"github.com/leash/leash/internal/engine"
 	"github.com/leash/leash/internal/errs"
-	"github.com/leash/leash/internal/store"
 	"github.com/leash/leash/internal/task"
-	"github.com/leash/leash/watchdog"
 )
 
 var errBroken = fmt.Errorf("%w: the connection broke", errs.ErrUnavailable)
 
-// client is an engine and its engine.Store: the network between it and the keys. The world's mutex guards it.
+// client is an engine and its backend.Backend: the network between it and the keys. The world's mutex guards it.
 type client struct {
 	*world
+	backend.Backend // This is nil. The steps that the simulation leaves to the history check, such as Downgrade, panic.
+
 	id     int
 	engine *engine.Engine
 
-	waiters       map[string]store.Waiter
+	waiters       map[string]backend.Waiter
 	strays        map[string]time.Duration // by owner: when an abandoned attempt reaches the server
 	countingUntil map[string]time.Duration // the same for a count
 	owed          int                      // calls without an answer
@@ -69,7 +70,7 @@ func (c *client) plan() trip {
 }
 
 // try runs a step on the server. If it is abandoned on its way there, it still runs, at the time returned.
-func (c *client) try(ctx context.Context, deadline time.Time, step func()) (stray time.Duration, _ *store.Failure) {
+func (c *client) try(ctx context.Context, deadline time.Time, step func()) (stray time.Duration, _ *backend.Failure) {
 	c.thaw()
 	if failure := sleep(ctx, deadline, 0); failure != nil {
 		failure.MayHaveRun = false
@@ -101,14 +102,14 @@ func (c *client) try(ctx context.Context, deadline time.Time, step func()) (stra
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	if c.owed--; failure == nil && t.broke {
-		failure = &store.Failure{Err: errBroken, Retryable: true, MayHaveRun: true}
+		failure = &backend.Failure{Err: errBroken, Retryable: true, MayHaveRun: true}
 	} else if failure == nil {
 		c.owedSince = c.now()
 	}
 	return stray, failure
 }
 
-func (c *client) retry(ctx context.Context, deadline time.Time, step func()) (repeated bool, stray time.Duration, _ *store.Failure) {
+func (c *client) retry(ctx context.Context, deadline time.Time, step func()) (repeated bool, stray time.Duration, _ *backend.Failure) {
 	for failures := 1; ; failures++ {
 		stray, failure := c.try(ctx, deadline, step)
 		if failure == nil || !failure.Retryable || sleep(ctx, deadline, task.Backoff(failures)) != nil {
@@ -118,13 +119,13 @@ func (c *client) retry(ctx context.Context, deadline time.Time, step func()) (re
 }
 
 // sleep fails if ctx or the deadline ends it.
-func sleep(ctx context.Context, deadline time.Time, d time.Duration) *store.Failure {
+func sleep(ctx context.Context, deadline time.Time, d time.Duration) *backend.Failure {
 	left := time.Until(deadline)
 	if !rest(ctx.Done(), min(d, left)) {
-		return &store.Failure{Err: ctx.Err(), MayHaveRun: true}
+		return &backend.Failure{Err: ctx.Err(), MayHaveRun: true}
 	}
 	if left <= d {
-		return &store.Failure{Err: errs.ErrSilent, Retryable: true, MayHaveRun: true}
+		return &backend.Failure{Err: errs.ErrSilent, Retryable: true, MayHaveRun: true}
 	}
 	return nil
 }
@@ -166,7 +167,7 @@ func (c *client) thaw() {
 }
 
 // tell sends a message from the server, after a pause.
-func (c *client) tell(owner string, pause time.Duration, hear func(store.Waiter)) {
+func (c *client) tell(owner string, pause time.Duration, hear func(backend.Waiter)) {
 	t := c.plan()
 	if t.broke || c.bug == nobodyWoken {
 		return
@@ -186,14 +187,14 @@ func (c *client) tell(owner string, pause time.Duration, hear func(store.Waiter)
 }
 
 // strayFor returns how long a call for the owner must wait, so as not to overtake an abandoned attempt.
-func (c *client) strayFor(o *store.Owner) time.Duration {
+func (c *client) strayFor(o backend.Owner) time.Duration {
 	if at, found := c.strays[o.Name]; found {
 		return at + 1 - c.now()
 	}
 	return 0
 }
 
-func (c *client) Acquire(ctx context.Context, deadline time.Time, o *store.Owner, ask store.Ask) (store.Answer, *store.Failure) {
+func (c *client) Acquire(ctx context.Context, deadline time.Time, o backend.Owner, ask backend.Attempt) (backend.Answer, *backend.Failure) {
 	c.mu.Lock()
 	if ask.Waiter != nil {
 		c.waiters[o.Name] = ask.Waiter
@@ -203,10 +204,10 @@ func (c *client) Acquire(ctx context.Context, deadline time.Time, o *store.Owner
 	if wait > 0 {
 		if failure := sleep(ctx, deadline, wait); failure != nil {
 			failure.MayHaveRun = false
-			return store.Answer{}, failure
+			return backend.Answer{}, failure
 		}
 	}
-	var answer store.Answer
+	var answer backend.Answer
 	stray, failure := c.try(ctx, deadline, func() { answer = c.keys[o.Key].acquire(c, o, ask) })
 	if failure == nil {
 		answer.Sent = sent
@@ -215,12 +216,12 @@ func (c *client) Acquire(ctx context.Context, deadline time.Time, o *store.Owner
 	for i := 0; stray > 0 && i < ask.Owners; i++ {
 		c.locked(func() { c.strays[o.Companion(i).Name] = stray })
 	}
-	return store.Answer{}, failure
+	return backend.Answer{}, failure
 }
 
-func (c *client) Release(deadline time.Time, o *store.Owner, busy time.Duration) (store.Released, *store.Failure) {
-	if o.Form == latchKind.Form {
-		return store.Released{}, nil
+func (c *client) Release(deadline time.Time, o backend.Owner, release backend.Release) (backend.Released, *backend.Failure) {
+	if kindOf(o) == latchKind {
+		return backend.Released{}, nil
 	}
 	c.mu.Lock()
 	wait := c.strayFor(o)
@@ -230,16 +231,11 @@ func (c *client) Release(deadline time.Time, o *store.Owner, busy time.Duration)
 		deadline = time.Now().Add(max(time.Until(deadline), time.Second))
 	}
 	var held bool
-	repeated, _, failure := c.retry(context.Background(), deadline, func() { held = c.keys[o.Key].release(o, busy+c.rtt) })
-	return store.Released{Held: failure == nil && held, Repeated: repeated}, failure
+	repeated, _, failure := c.retry(context.Background(), deadline, func() { held = c.keys[o.Key].release(o, release.Busy+c.rtt) })
+	return backend.Released{Standing: standing(failure == nil && held, failure), Repeated: repeated}, failure
 }
 
-// Downgrade is left to the history check: no kind here has a weaker one.
-func (c *client) Downgrade(time.Time, *store.Owner, *store.Owner, time.Duration) (bool, *store.Failure) {
-	panic("not simulated")
-}
-
-func (c *client) Recount(ctx context.Context, deadline time.Time, o *store.Owner, depth store.Depth) (bool, *store.Failure) {
+func (c *client) Recount(ctx context.Context, deadline time.Time, o backend.Owner, depth backend.Counts) (bool, *backend.Failure) {
 	c.mu.Lock()
 	wait := c.countingUntil[o.Name] + 1 - c.now()
 	c.mu.Unlock()
@@ -256,34 +252,37 @@ func (c *client) Recount(ctx context.Context, deadline time.Time, o *store.Owner
 	return failure == nil && held, failure
 }
 
-func (c *client) Renew(deadline time.Time, renewals []store.Renewal, settle func(store.Renewed)) {
-	outcome, gone := store.Renewed{Sent: time.Now()}, make([]error, len(renewals))
-	for i := range renewals {
-		outcome.Which = append(outcome.Which, i)
-	}
+func (c *client) Renew(deadline time.Time, renewals []backend.Renewal, settle func(backend.Renewed)) {
+	outcome, held := backend.Renewed{Sent: time.Now()}, make([]bool, len(renewals))
 	_, failure := c.try(context.Background(), deadline, func() {
 		for i, r := range renewals {
-			gone[i] = goneUnless(c.keys[r.Owner.Key].renew(r.Owner.Name, r.Lease))
+			held[i] = c.keys[r.Owner.Key].renew(r.Owner.Name, r.Lease)
 		}
 	})
-	if outcome.Gone = gone; failure != nil {
-		outcome.Gone, outcome.Err = make([]error, len(renewals)), failure.Err
+	for i := range renewals {
+		outcome.Which, outcome.Standings = append(outcome.Which, i), append(outcome.Standings, standing(failure == nil && held[i], failure))
+	}
+	if failure != nil {
+		outcome.Err = failure.Err
 	}
 	settle(outcome)
 }
 
-func goneUnless(held bool) error {
-	if held {
-		return nil
+func standing(held bool, failure *backend.Failure) backend.Standing {
+	switch {
+	case failure != nil:
+		return backend.Unknown
+	case held:
+		return backend.Held
 	}
-	return watchdog.ErrGone
+	return backend.Gone
 }
 
-func (c *client) Keep(deadline time.Time, key string, places store.Places) {
-	_, _ = c.try(context.Background(), deadline, func() { c.keys[key].keep(c, places) })
+func (c *client) UpdateQueue(deadline time.Time, key string, changes backend.QueueChanges) {
+	_, _ = c.try(context.Background(), deadline, func() { c.keys[key].update(c, changes) })
 }
 
-func (c *client) Forget(o *store.Owner) { c.locked(func() { delete(c.waiters, o.Name) }) }
+func (c *client) StopWaking(o backend.Owner) { c.locked(func() { delete(c.waiters, o.Name) }) }
 
 func (c *client) Silent(string) bool {
 	c.mu.Lock()

@@ -4,7 +4,7 @@ import (
 	"context"
 	"time"
 
-	"github.com/leash/leash/internal/store"
+	"github.com/leash/leash/internal/backend"
 )
 
 // The store's limits on hand-off, from docs/format.md.
@@ -14,8 +14,8 @@ const (
 )
 
 // offers reports whether the place that an attempt sets may be handed the lock.
-func (c *client) offers(o *store.Owner, ask store.Ask) bool {
-	return c.handsOff && o.Form == lockKind.Form && ask.Waiter != nil && ask.Attempt > 0 && ask.Attempt <= mostAttempts && ask.Lease >= placeLasts
+func (c *client) offers(o backend.Owner, ask backend.Attempt) bool {
+	return c.handsOff && kindOf(o) == lockKind && ask.Waiter != nil && ask.Number > 0 && ask.Number <= mostAttempts && ask.Lease >= entryLasts
 }
 
 // handOff makes the first waiter the holder until its place's deadline, if all allows that.
@@ -33,12 +33,12 @@ func (k *key) handOff(busy time.Duration) bool {
 	}
 	k.leave(p.name)
 	k.checkWaits()
-	k.holders = append(k.holders, &entry{name: p.name, form: p.form, client: p.client, deadline: p.deadline, lease: k.lease})
+	k.holders = append(k.holders, &entry{name: p.name, kind: p.kind, client: p.client, deadline: p.deadline, lease: k.lease})
 	k.idleSince = k.now()
 	k.totals.handOffs++
 
-	word := store.HandOff{Owner: p.name, Attempt: p.attempt, Busy: busy}
-	hear := func(w store.Waiter) { w.HandedOff(word) }
+	word := backend.HandOff{Owner: p.name, Attempt: p.attempt, Busy: busy}
+	hear := func(w backend.Waiter) { w.HandedOff(word) }
 	p.client.tell(p.name, 0, hear)
 	if k.isFaulty() {
 		k.totals.repeats++
@@ -48,17 +48,17 @@ func (k *key) handOff(busy time.Duration) bool {
 }
 
 // Extend is often slow in a storm, as other faults seldom last to the end of a short lease.
-func (c *client) Extend(deadline time.Time, o *store.Owner, lease time.Duration, onItsWay func()) (_ *store.Failure, gone error) {
+func (c *client) Extend(deadline time.Time, renewal backend.Renewal) (backend.Standing, *backend.Failure) {
+	o, lease := renewal.Owner, renewal.Lease
 	var lag time.Duration
 	var held bool
 	c.locked(func() {
 		if c.totals.extensions++; c.weather == stormy && c.random.IntN(4) == 0 {
-			lag = c.between(0, 3*placeLasts/2)
+			lag = c.between(0, 3*entryLasts/2)
 			c.extendingUntil = c.now() + lag
 			c.troubleUntil = max(c.troubleUntil, c.extendingUntil)
 		}
 	})
-	onItsWay()
 	time.Sleep(lag)
 	_, _, failure := c.retry(context.Background(), deadline, func() {
 		if c.bug == extendsNothing {
@@ -69,5 +69,5 @@ func (c *client) Extend(deadline time.Time, o *store.Owner, lease time.Duration,
 	if failure != nil {
 		c.locked(func() { c.totals.failedExtensions++ })
 	}
-	return failure, goneUnless(failure == nil && held)
+	return standing(failure == nil && held, failure), failure
 }

@@ -8,8 +8,12 @@ import (
 	"sync"
 	"time"
 
+	"github.com/leash/leash/internal/backend"
 	"github.com/leash/leash/internal/engine"
-	"github.com/leash/leash/internal/store"
+	"github.com/leash/leash/latch"
+	"github.com/leash/leash/mutex"
+	"github.com/leash/leash/reentrant"
+	"github.com/leash/leash/semaphore"
 )
 
 const (
@@ -120,7 +124,7 @@ func (r *round) setLimits() {
 type call struct {
 	client   *client
 	keys     []*key
-	kind     *engine.Kind
+	kind     kind
 	options  engine.Options
 	try      bool
 	deadline bool // its patience is in its context, not in MaxWait
@@ -160,7 +164,7 @@ func (r *round) newCall() *call {
 	}
 	switch {
 	case terms == "fenced" && c.kind == lockKind:
-		c.options.Fencing = store.ClockTokens
+		c.options.Fencing = backend.ClockTokens
 	case terms == "fixed":
 		c.options.FixedLease = 2 * time.Second
 	case terms == "limited":
@@ -239,7 +243,7 @@ func (r *round) serve(ctx context.Context, c *call) {
 	if h != nil {
 		ctx = h.Context()
 		c.done = ctx.Done()
-		if c.options.Fencing != store.Unfenced {
+		if c.options.Fencing != backend.Unfenced {
 			token, _ = engine.Token(ctx, k.name)
 		}
 	}
@@ -272,32 +276,34 @@ func (r *round) serve(ctx context.Context, c *call) {
 	}
 }
 
-func (c *call) obtain(ctx context.Context) (*engine.Hold, error) {
-	var lock interface {
-		engine.Lockable
-		TryLock(context.Context, *engine.Kind) (*engine.Hold, error)
-	}
-	switch {
+func (c *call) obtain(ctx context.Context) (*mutex.Hold, error) {
+	var lock mutex.Locker
+	switch target := c.client.target(c.keys[0].name, c.options); {
 	case c.kind == latchKind:
-		_, err := c.client.target(c.keys[0].name, c.options).Await(ctx, c.kind, "")
-		return nil, err
+		return nil, (*latch.Latch)(target).Wait(ctx)
+	case c.kind == readKind:
+		lock = (*reentrant.ReadWriteLock)(target).ReadLock()
+	case c.kind == writeKind:
+		lock = (*reentrant.ReadWriteLock)(target).WriteLock()
+	case c.kind == permitKind:
+		lock = (*semaphore.Semaphore)(target)
 	case len(c.keys) == 1:
-		lock = c.client.target(c.keys[0].name, c.options)
+		lock = (*reentrant.Lock)(target)
 	default:
 		var members []string
 		for _, k := range c.keys {
 			members = append(members, k.name)
 		}
-		lock = engine.NewGroup(c.client.engine, members, only(c.options))
+		lock = c.client.multiLock(members, c.options)
 	}
 	if c.try {
-		return lock.TryLock(ctx, c.kind)
+		return lock.TryLock(ctx)
 	}
-	return lock.Lock(ctx, c.kind)
+	return lock.Lock(ctx)
 }
 
 // hold works until it is finished or Done closes. It never calls Err, which would force an expiry.
-func (r *round) hold(h *engine.Hold, c *call, live bool) {
+func (r *round) hold(h *mutex.Hold, c *call, live bool) {
 	var siblings sync.WaitGroup
 	for i := 0; c.nests && i < 2; i++ {
 		nested := *c

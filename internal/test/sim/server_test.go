@@ -2,36 +2,42 @@ package sim
 
 import (
 	"slices"
+	"strings"
 	"time"
 
-	"github.com/leash/leash/internal/engine"
-	"github.com/leash/leash/internal/store"
+	"github.com/leash/leash/internal/backend"
 )
 
-const placeLasts = 2500 * time.Millisecond
+const entryLasts = 2500 * time.Millisecond
 
-func newForm(layout string) *store.Form {
-	return &store.Form{Layout: layout, Keys: func(string, int) []string { return nil }}
+// kind names one of leash's real kinds of lock, whose rules the engine gets through its public handle.
+type kind string
+
+const (
+	lockKind   kind = backend.LayoutLock
+	readKind   kind = backend.LayoutReadWrite
+	writeKind  kind = "write lock"
+	permitKind kind = backend.LayoutSemaphore
+	latchKind  kind = "latch"
+)
+
+func kindOf(o backend.Owner) kind {
+	if strings.HasSuffix(o.Name, ":write") {
+		return writeKind
+	}
+	return kind(o.Driver.Layout())
 }
-
-var (
-	lockKind   = &engine.Kind{Name: "lock", Form: newForm("lock"), Sole: true, Nesting: engine.TakesTurns, Turns: true}
-	writeKind  = &engine.Kind{Name: "write lock", Form: newForm("read-write"), Sole: true, Nesting: engine.TakesTurns, Turns: true}
-	readKind   = &engine.Kind{Name: "read lock", Form: newForm("read-write"), Many: true, Nesting: engine.Shares}
-	permitKind = &engine.Kind{Name: "semaphore", Form: newForm("semaphore"), Many: true}
-	latchKind  = &engine.Kind{Name: "latch", Form: newForm("latch")}
-)
 
 // entry is an owner in a key, as a holder or as a waiter.
 type entry struct {
 	name     string
-	form     *store.Form
+	kind     kind
 	client   *client
 	deadline time.Duration
 
 	// A holder's.
 	lease time.Duration
-	depth store.Depth // zero until it is recounted
+	depth backend.Counts // zero until it is recounted
 
 	attempt int // that set a waiter's deadline, if it may be handed the lock
 
@@ -46,7 +52,7 @@ type key struct {
 	name    string
 	holders []*entry
 	queue   []*entry // by arrival
-	places  map[string]*entry
+	entries map[string]*entry
 	soonest time.Duration // no place dies before then
 	token   int64
 	shut    bool // a latch
@@ -55,58 +61,58 @@ type key struct {
 	watch // the checker's
 }
 
-func (k *key) acquire(c *client, o *store.Owner, ask store.Ask) store.Answer {
+func (k *key) acquire(c *client, o backend.Owner, ask backend.Attempt) backend.Answer {
 	k.sweep()
 	k.dropDead()
-	if o.Form == latchKind.Form && !k.shut {
-		return store.Answer{Verdict: store.Open}
+	if kindOf(o) == latchKind && !k.shut {
+		return backend.Answer{Verdict: backend.Open}
 	}
 	if k.holder(o.Name) == nil {
 		for _, name := range ask.Leaving {
 			k.leave(name)
 		}
-		if ahead := k.ahead(o.Name); !k.admits(o.Form, ahead) {
+		if ahead := k.ahead(o.Name); !k.admits(kindOf(o), ahead) {
 			return k.refuse(c, o, ask, ahead)
 		}
 		k.leave(o.Name)
 	}
 	k.checkWaits()
-	answer := store.Answer{Verdict: store.Granted}
+	answer := backend.Answer{Verdict: backend.Granted}
 	for ; answer.Owners < ask.Owners; answer.Owners++ {
 		name := o.Companion(answer.Owners).Name
-		if o.Form == permitKind.Form && answer.Owners > 0 && len(k.holders)+len(k.queue) >= k.permits && k.holder(name) == nil {
+		if kindOf(o) == permitKind && answer.Owners > 0 && len(k.holders)+len(k.queue) >= k.permits && k.holder(name) == nil {
 			break
 		}
-		k.enter(c, o.Form, name, ask.Lease)
+		k.enter(c, kindOf(o), name, ask.Lease)
 	}
-	if ask.Fencing != store.Unfenced {
+	if ask.Fencing != backend.Unfenced {
 		k.token++
 		answer.Token = k.token
 	}
 	return answer
 }
 
-func (k *key) admits(form *store.Form, ahead []*entry) bool {
+func (k *key) admits(of kind, ahead []*entry) bool {
 	if k.bug == queueIgnored {
 		ahead = nil
 	}
-	switch form {
-	case latchKind.Form:
+	switch of {
+	case latchKind:
 		return false
-	case readKind.Form:
+	case readKind:
 		return (k.bug == readsBesideWrite || !slices.ContainsFunc(k.holders, writes)) && !slices.ContainsFunc(ahead, writes)
-	case permitKind.Form:
+	case permitKind:
 		return len(k.holders)+len(ahead) < k.permits
 	}
 	return len(k.holders)+len(ahead) == 0
 }
 
-func writes(e *entry) bool { return e.form == writeKind.Form }
+func writes(e *entry) bool { return e.kind == writeKind }
 
-func (k *key) enter(c *client, form *store.Form, name string, lease time.Duration) {
+func (k *key) enter(c *client, of kind, name string, lease time.Duration) {
 	h := k.holder(name)
 	if h == nil {
-		h = &entry{name: name, form: form, client: c}
+		h = &entry{name: name, kind: of, client: c}
 		k.holders = append(k.holders, h)
 	}
 	h.lease = lease
@@ -122,12 +128,12 @@ func (k *key) extend(h *entry, lease time.Duration) {
 	h.deadline = max(h.deadline, k.now()+lease)
 }
 
-func (k *key) refuse(c *client, o *store.Owner, ask store.Ask, ahead []*entry) store.Answer {
-	answer := store.Answer{RetryIn: -1}
+func (k *key) refuse(c *client, o backend.Owner, ask backend.Attempt, ahead []*entry) backend.Answer {
+	answer := backend.Answer{RetryIn: -1}
 	if ask.Waiter != nil {
-		p := k.stay(c, o.Form, o.Name)
+		p := k.stay(c, kindOf(o), o.Name)
 		if k.checkAttempt(p); c.offers(o, ask) {
-			p.attempt, answer.Offered = ask.Attempt, placeLasts
+			p.attempt, answer.Offered = ask.Number, entryLasts
 			if k.bug == offerOverstated {
 				answer.Offered *= 2
 			}
@@ -136,12 +142,12 @@ func (k *key) refuse(c *client, o *store.Owner, ask store.Ask, ahead []*entry) s
 	switch {
 	case k.bug == retryAtOnce:
 		answer.RetryIn = 0
-	case len(k.holders) > 0 && (o.Form != permitKind.Form || !k.isFree()):
+	case len(k.holders) > 0 && (kindOf(o) != permitKind || !k.isFree()):
 		answer.RetryIn = k.holders[0].deadline - k.now()
 	case len(ahead) > 0 && !k.shut:
 		answer.RetryIn = ahead[0].deadline - k.now()
 	}
-	if o.Form == lockKind.Form && len(ahead) > 0 {
+	if kindOf(o) == lockKind && len(ahead) > 0 {
 		answer.First = ahead[0].name
 	}
 	return answer
@@ -156,7 +162,7 @@ func (k *key) renew(name string, lease time.Duration) (held bool) {
 	return h != nil
 }
 
-func (k *key) recount(name string, depth store.Depth) (held bool) {
+func (k *key) recount(name string, depth backend.Counts) (held bool) {
 	k.sweep()
 	if depth.Exclusive+depth.Shared < 1 {
 		k.object(trueDepth, "%s was given the depth %v", name, depth)
@@ -168,7 +174,7 @@ func (k *key) recount(name string, depth store.Depth) (held bool) {
 	return h != nil
 }
 
-func (k *key) release(o *store.Owner, busy time.Duration) (held bool) {
+func (k *key) release(o backend.Owner, busy time.Duration) (held bool) {
 	k.sweep()
 	h := k.holder(o.Name)
 	if h != nil {
@@ -177,9 +183,9 @@ func (k *key) release(o *store.Owner, busy time.Duration) (held bool) {
 		k.leave(o.Name)
 	}
 	switch {
-	case o.Form == permitKind.Form:
+	case kindOf(o) == permitKind:
 		k.wake(k.permits - len(k.holders))
-	case o.Form == lockKind.Form:
+	case kindOf(o) == lockKind:
 		if !k.handOff(busy) {
 			k.wake(1)
 		}
@@ -193,10 +199,10 @@ func (k *key) release(o *store.Owner, busy time.Duration) (held bool) {
 	return h != nil
 }
 
-func (k *key) keep(c *client, places store.Places) {
+func (k *key) update(c *client, changes backend.QueueChanges) {
 	mayHaveLed := false
-	for _, name := range places.Leaving {
-		if p := k.places[name]; p == nil && k.bug != leaverWakesNobody || p != nil && p == k.queue[0] {
+	for _, name := range changes.Leaving {
+		if p := k.entries[name]; p == nil && k.bug != leaverWakesNobody || p != nil && p == k.queue[0] {
 			mayHaveLed = true // an attempt may have removed it already, and that wakes nobody
 		}
 		k.leave(name)
@@ -204,8 +210,8 @@ func (k *key) keep(c *client, places store.Places) {
 	if mayHaveLed {
 		k.wake(1)
 	}
-	for _, name := range slices.Concat(places.Staying, places.Joining) {
-		k.stay(c, lockKind.Form, name)
+	for _, name := range slices.Concat(changes.Staying, changes.Joining) {
+		k.stay(c, lockKind, name)
 	}
 }
 
@@ -216,13 +222,13 @@ func (k *key) setLatch(shut bool) {
 	if !shut {
 		k.wake(len(k.queue))
 		k.queue = nil
-		clear(k.places)
+		clear(k.entries)
 	}
 }
 
 func (k *key) wake(waiters int) {
 	for _, p := range k.queue[:min(waiters, len(k.queue))] {
-		p.client.tell(p.name, 0, store.Waiter.Wake)
+		p.client.tell(p.name, 0, backend.Waiter.Wake)
 	}
 }
 
@@ -256,34 +262,34 @@ func (k *key) sweep() {
 }
 
 func (k *key) ahead(name string) []*entry {
-	if p := k.places[name]; p != nil {
+	if p := k.entries[name]; p != nil {
 		return k.queue[:slices.Index(k.queue, p)]
 	}
 	return k.queue
 }
 
-func (k *key) stay(c *client, form *store.Form, name string) *entry {
-	p := k.places[name]
+func (k *key) stay(c *client, of kind, name string) *entry {
+	p := k.entries[name]
 	if p == nil {
-		p = &entry{name: name, form: form, client: c}
-		k.places[name], k.queue = p, append(k.queue, p)
+		p = &entry{name: name, kind: of, client: c}
+		k.entries[name], k.queue = p, append(k.queue, p)
 	}
-	p.deadline, p.attempt = k.now()+placeLasts, 0
+	p.deadline, p.attempt = k.now()+entryLasts, 0
 	if k.bug == placeLastsLong {
-		p.deadline += 2 * placeLasts
+		p.deadline += 2 * entryLasts
 	}
 	return p
 }
 
 func (k *key) leave(name string) {
-	if p := k.places[name]; p != nil {
+	if p := k.entries[name]; p != nil {
 		i := slices.Index(k.queue, p)
 		if i == 0 && k.perPlace {
 			k.checkWaits()
 			k.idleSince = k.now()
 		}
 		k.queue = slices.Delete(k.queue, i, i+1)
-		delete(k.places, name)
+		delete(k.entries, name)
 		k.version++
 	}
 }
@@ -293,7 +299,7 @@ func (k *key) dropDead() {
 	if now < k.soonest {
 		return
 	}
-	k.soonest = now + placeLasts
+	k.soonest = now + entryLasts
 	for i := len(k.queue) - 1; i >= 0; i-- {
 		if p := k.queue[i]; p.deadline > now {
 			k.soonest = min(k.soonest, p.deadline)

@@ -1,6 +1,7 @@
 package sim
 
 import (
+	"context"
 	"math"
 	"math/rand/v2"
 	"strconv"
@@ -9,9 +10,10 @@ import (
 
 	"go.uber.org/zap"
 
+	"github.com/leash/leash/internal/backend"
 	"github.com/leash/leash/internal/engine"
 	"github.com/leash/leash/internal/event"
-	"github.com/leash/leash/internal/store"
+	"github.com/leash/leash/reentrant"
 )
 
 type weather string
@@ -57,12 +59,12 @@ var names = []string{"a", "b", "c"}
 func newWorld(s setting, random *rand.Rand, observer event.Observer) *world {
 	w := &world{setting: s, epoch: time.Now(), keys: map[string]*key{}, random: random, objections: map[promise]string{}}
 	for _, name := range names {
-		w.keys[name] = &key{world: w, name: name, places: map[string]*entry{}, watch: watch{demands: make([]demand, 2*s.processes)}}
+		w.keys[name] = &key{world: w, name: name, entries: map[string]*entry{}, watch: watch{demands: make([]demand, 2*s.processes)}}
 	}
 	for id := range s.processes {
-		c := &client{world: w, id: id, waiters: map[string]store.Waiter{}, strays: map[string]time.Duration{}, countingUntil: map[string]time.Duration{}}
+		c := &client{world: w, id: id, waiters: map[string]backend.Waiter{}, strays: map[string]time.Duration{}, countingUntil: map[string]time.Duration{}}
 		c.engine = engine.New(engine.Config{
-			Store: c, OwnerStem: strconv.Itoa(id) + "#", Lease: s.lease, Heartbeat: engine.Heartbeat,
+			Backend: c, OwnerPrefix: strconv.Itoa(id) + "#", Lease: s.lease, Heartbeat: engine.Heartbeat,
 			Outage: 5 * time.Second, LocalReentry: s.localReentry, Log: zap.NewNop(), Observer: observer,
 		})
 		w.clients = append(w.clients, c)
@@ -72,7 +74,9 @@ func newWorld(s setting, random *rand.Rand, observer event.Observer) *world {
 
 func (w *world) close() {
 	for _, c := range w.clients {
-		c.engine.Stop()
+		ctx, cancel := context.WithTimeout(context.Background(), engine.StopGrace)
+		c.engine.Stop(ctx)
+		cancel()
 		c.engine.Wait()
 	}
 }
@@ -100,9 +104,16 @@ func (w *world) spread(low, high time.Duration) time.Duration {
 }
 
 func (c *client) target(name string, options engine.Options) *engine.Target {
-	t := new(engine.Target)
-	engine.InitTarget(t, c.engine, name, only(options))
-	return t
+	return engine.NewTarget(c.engine, name, only(options))
+}
+
+// lock returns the lock of the first name.
+func (c *client) lock(options engine.Options) *reentrant.Lock {
+	return (*reentrant.Lock)(c.target(names[0], options))
+}
+
+func (c *client) multiLock(members []string, options engine.Options) *reentrant.MultiLock {
+	return (*reentrant.MultiLock)(engine.NewMultiTarget(c.engine, members, only(options)))
 }
 
 func only(options engine.Options) []func(*engine.Options) {

@@ -10,10 +10,11 @@ import (
 	"testing/synctest"
 	"time"
 
+	"github.com/leash/leash/internal/backend"
 	"github.com/leash/leash/internal/engine"
 	"github.com/leash/leash/internal/errs"
 	"github.com/leash/leash/internal/event"
-	"github.com/leash/leash/internal/store"
+	"github.com/leash/leash/mutex"
 )
 
 const (
@@ -23,7 +24,7 @@ const (
 
 var (
 	plain  = engine.Options{}
-	fenced = engine.Options{Fencing: store.ClockTokens}
+	fenced = engine.Options{Fencing: backend.ClockTokens}
 )
 
 func steadyWorld(processes int, rtt time.Duration, observer event.Observer) *world {
@@ -40,9 +41,9 @@ func inWorld(t *testing.T, observer event.Observer, test func(t *testing.T, c, o
 	})
 }
 
-func (c *client) mustLock(ctx context.Context, tb testing.TB, options engine.Options) *engine.Hold {
+func (c *client) mustLock(ctx context.Context, tb testing.TB, options engine.Options) *mutex.Hold {
 	tb.Helper()
-	h, err := c.target("a", options).Lock(ctx, lockKind)
+	h, err := c.lock(options).Lock(ctx)
 	if err != nil {
 		tb.Fatal(err)
 	}
@@ -63,7 +64,7 @@ type crowd struct {
 // add returns when the caller sleeps.
 func (cr *crowd) add(t *testing.T, c *client, name string, options engine.Options, work time.Duration) {
 	cr.Go(func() {
-		err := engine.Do(t.Context(), c.target("a", options), lockKind, func(context.Context) error {
+		err := c.lock(options).Do(t.Context(), func(context.Context) error {
 			c.locked(func() { cr.order = append(cr.order, name) })
 			time.Sleep(work)
 			return nil
@@ -75,7 +76,7 @@ func (cr *crowd) add(t *testing.T, c *client, name string, options engine.Option
 	synctest.Wait()
 }
 
-func TestTurnPassesTheLockWithoutARoundTrip(t *testing.T) {
+func TestGrantPassesLocallyWithoutARoundTrip(t *testing.T) {
 	inWorld(t, nil, func(t *testing.T, c, _ *client) {
 		first := c.mustLock(t.Context(), t, plain)
 		var cr crowd
@@ -90,7 +91,7 @@ func TestTurnPassesTheLockWithoutARoundTrip(t *testing.T) {
 	})
 }
 
-func TestTurnEndsForAnotherClient(t *testing.T) {
+func TestLocalPassingEndsForAnotherClient(t *testing.T) {
 	inWorld(t, nil, func(t *testing.T, c, other *client) {
 		first := c.mustLock(t.Context(), t, plain)
 		var cr crowd
@@ -106,7 +107,7 @@ func TestTurnEndsForAnotherClient(t *testing.T) {
 	})
 }
 
-func TestTurnFollowsTheNetwork(t *testing.T) {
+func TestLocalPassingFollowsTheNetwork(t *testing.T) {
 	const ms = time.Millisecond
 	for rtt, turn := range map[time.Duration]time.Duration{ms / 50: 2 * ms, ms: 16 * ms, 2 * ms: 32 * ms, 20 * ms: 50 * ms} {
 		synctest.Test(t, func(t *testing.T) {
@@ -130,7 +131,7 @@ func TestTurnFollowsTheNetwork(t *testing.T) {
 	}
 }
 
-func TestNoTurnPassesTheOldestCallerBy(t *testing.T) {
+func TestLocalPassingNeverSkipsTheOldestCaller(t *testing.T) {
 	for name, options := range map[string]engine.Options{
 		"fenced": fenced, "fixed lease": {FixedLease: time.Second}, "max hold": {MaxHold: time.Second},
 	} {
@@ -166,7 +167,7 @@ func TestGrantWhoseCallerLeft(t *testing.T) {
 				defer leave()
 				var cr crowd
 				cr.Go(func() {
-					if _, err := c.target("a", fenced).Lock(ctx, lockKind); !errors.Is(err, context.Canceled) {
+					if _, err := c.lock(fenced).Lock(ctx); !errors.Is(err, context.Canceled) {
 						t.Errorf("the caller who left got %v", err)
 					}
 				})
@@ -206,7 +207,7 @@ func TestStuckObserverDoesNotHoldShutdown(t *testing.T) {
 					}
 				}).clients[0]
 				go func() {
-					h, err := c.target("a", engine.Options{MaxHold: lease}).Lock(t.Context(), lockKind)
+					h, err := c.lock(engine.Options{MaxHold: lease}).Lock(t.Context())
 					if err != nil {
 						t.Error(err)
 						return
@@ -247,9 +248,8 @@ func TestAFailedMultiLockWaitsForAllItsCleanUpsTogether(t *testing.T) {
 			defer w.close()
 			ctx, cancel := context.WithCancel(t.Context())
 			defer time.AfterFunc(test.cancelAfter, cancel).Stop()
-			options := []func(*engine.Options){func(o *engine.Options) { o.MaxWait = test.maxWait }}
 			start := time.Now()
-			_, err := engine.NewGroup(w.clients[0].engine, []string{"a", "b", "c"}, options).Lock(ctx, lockKind)
+			_, err := w.clients[0].multiLock(names, engine.Options{MaxWait: test.maxWait}).Lock(ctx)
 			if late := time.Since(start) - wait; !errors.Is(err, test.want) || late > 100*time.Millisecond {
 				t.Errorf("%s: got %v, %v late", name, err, late)
 			}

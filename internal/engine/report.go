@@ -30,7 +30,8 @@ type HoldInfo = struct {
 func (e *Engine) Holds() []HoldInfo {
 	var holds []HoldInfo
 	e.eachGrant(func(g *grant) {
-		if g.checkLease(e.elapsed()); g.isHeld() && g.standsFor == nil {
+		g.checkLease(e.elapsed())
+		if g.isHeld() && g.standsFor == nil {
 			holds = append(holds, HoldInfo{Name: g.name, Kind: g.kind.Name, Since: g.confirmed, Count: g.holds.len})
 		}
 	})
@@ -52,7 +53,7 @@ func (e *Engine) warnOfUndrained() {
 		zap.Int("locks", len(holds)), zap.Strings("oldest", names), zap.Duration("held for", time.Since(holds[0].Since)))
 }
 
-// warnOfLongWait logs once for each grant. The caller holds the lane's mutex.
+// warnOfLongWait logs once for each grant. The caller holds the keyState's mutex.
 func (g *grant) warnOfLongWait(waitingSince time.Time) {
 	waited := min(time.Since(waitingSince), time.Since(g.confirmed))
 	if g.warned || waited < longWait {
@@ -82,18 +83,18 @@ func (g *grant) warnIfForgotten() {
 	}
 }
 
-// keptError is a context's error on its way to the caller, with what kept the call until then.
-type keptError struct {
+// contextError is a context's error on its way to the caller. Its cause says why the call was still waiting: ErrNotAcquired or ErrUnavailable.
+type contextError struct {
 	error
 	cause error
 }
 
-func (e keptError) Unwrap() error { return e.error }
+func (e contextError) Unwrap() error { return e.error }
 
-// bare returns a context's error as the caller must get it, and the cause if one is known.
-func bare(err error) (_, cause error) {
-	if kept, ok := err.(keptError); ok { //nolint:errorlint // it is never wrapped
-		return kept.error, kept.cause
+// splitCause returns a context's error bare, as the caller must get it, and the cause if one is known.
+func splitCause(err error) (_, cause error) {
+	if ended, ok := err.(contextError); ok { //nolint:errorlint // it is never wrapped
+		return ended.error, ended.cause
 	}
 	return err, nil
 }
@@ -106,9 +107,9 @@ func causeOf(timedOut error) error {
 	return errs.ErrUnavailable
 }
 
-// presentCause is for a call whose time has just run out, and that stood in no line.
+// presentCause is for a call whose time has just run out, and that stood in no wait queue.
 func (e *Engine) presentCause(key string) error {
-	if e.store.Silent(key) {
+	if e.backend.Silent(key) {
 		return errs.ErrUnavailable
 	}
 	return errs.ErrNotAcquired
@@ -133,8 +134,9 @@ func (t *Target) Warn(message string, err error) {
 
 // fail tells the observer of a call that has failed, and returns its error as the caller must get it.
 func (e *Engine) fail(ctx context.Context, op string, kind *Kind, name string, start time.Time, err error) error {
-	err, cause := bare(err)
-	if err = errs.Wrap(op, name, err); e.config.Observer != nil {
+	err, cause := splitCause(err)
+	err = errs.Wrap(op, name, err)
+	if e.config.Observer != nil {
 		e.config.Observer(ctx, event.Event{Op: event.Acquire, Kind: kind.Name, Name: name, Start: start, Duration: time.Since(start), Err: err, Cause: cause})
 	}
 	return err

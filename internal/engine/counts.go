@@ -1,0 +1,170 @@
+package engine
+
+import (
+	"context"
+	"errors"
+	"time"
+
+	"github.com/leash/leash/internal/backend"
+	"github.com/leash/leash/internal/errs"
+	"github.com/leash/leash/watchdog"
+)
+
+// recountAfter is how long LocalReentry lets changes of the counts add up before it writes them.
+const recountAfter = 25 * time.Millisecond
+
+// holdCounts is how many holds share a grant, and what the backend has of that. One write records all changes before it,
+// so a crowd of nested calls takes two round trips and not one each. The keyState's mutex guards it.
+type holdCounts struct {
+	counts  backend.Counts
+	version int // version counts the changes, and recordedVersion <= version.
+
+	// recorded is what the backend has, as of recordedVersion. It is zero while a write is in flight, or if its outcome is unknown.
+	recorded        backend.Counts
+	recordedVersion int
+
+	// writing is full while a write is in flight, so that writes cannot cross. Unlike a mutex, it can be waited for with a deadline.
+	writing chan struct{}
+	// timer, with LocalReentry, is not nil while a write is due.
+	timer *time.Timer
+}
+
+func (c *holdCounts) count(h *Hold, n int) {
+	c.version++
+	if h.kind.Nesting == Shares {
+		c.counts.Shared += n
+	} else {
+		c.counts.Exclusive += n
+	}
+}
+
+func (c *holdCounts) stopTimer() {
+	if c.timer != nil {
+		c.timer.Stop()
+	}
+}
+
+// beginWriting waits until no other write is in flight. Unless it fails, the caller must call endWriting.
+func (c *holdCounts) beginWriting(ctx context.Context, deadline time.Time) *backend.Failure {
+	select {
+	case c.writing <- struct{}{}:
+		return nil
+	default:
+	}
+	select {
+	case c.writing <- struct{}{}:
+		return nil
+	case <-ctx.Done():
+		return &backend.Failure{Err: ctx.Err()}
+	case <-time.After(time.Until(deadline)):
+		return &backend.Failure{Err: errs.ErrSilent, Retryable: true}
+	}
+}
+
+func (c *holdCounts) endWriting() { <-c.writing }
+
+// recordedAsOneHold reports whether the backend has the counts that it would have for a new grant.
+func (g *grant) recordedAsOneHold() bool {
+	n := g.nesting
+	return n == nil || n.recorded == backend.Counts{Exclusive: 1} && n.counts == n.recorded
+}
+
+// noteCountsChanged follows each change of the counts. With LocalReentry it has the change written in the background.
+func (g *grant) noteCountsChanged() {
+	n := g.nesting
+	switch {
+	case g.holds.len == 0:
+		n.stopTimer()
+	case g.engine.config.LocalReentry && n.timer == nil:
+		n.timer = time.AfterFunc(recountAfter, func() {
+			g.keyState.mu.Lock()
+			defer g.keyState.unlock()
+			n.timer = nil
+			if g.nesting == n {
+				g.recountInBackground(n.version)
+			}
+		})
+	}
+}
+
+func (g *grant) recountInBackground(version int) {
+	g.engine.tasks.Go(func() { g.recount(context.Background(), time.Now().Add(cleanUpFor), version) })
+}
+
+// confirmReentry has the backend count a nested hold, and unlocks the hold if that fails.
+func (g *grant) confirmReentry(r *request, h *Hold) error {
+	failure := g.recount(r.ctx, earlier(g.giveUpAt(g.deadline()), r.giveUp), h.nested.version)
+	err := h.checkLive()
+	if err == nil && failure != nil {
+		err = g.explainFailedReentry(r, failure)
+	}
+	if err != nil {
+		r.awaitCleanUp(g.engine.unlockUnseen(h))
+	}
+	return err
+}
+
+// explainFailedReentry tells a nested call whose time ran out while the backend was answering from one that met an outage.
+func (g *grant) explainFailedReentry(r *request, failure *backend.Failure) error {
+	cause := g.engine.presentCause(g.key)
+	switch {
+	case r.ctx.Err() != nil:
+		return contextError{r.ctx.Err(), cause}
+	case r.overdue() && errors.Is(failure.Err, errs.ErrSilent) && errors.Is(cause, errs.ErrNotAcquired):
+		return cause
+	}
+	return failure.Err
+}
+
+// recountAfterUnlock lowers the counts after an Unlock that was not the last.
+func (g *grant) recountAfterUnlock(version int) error {
+	failure := g.recount(context.Background(), g.giveUpAt(g.deadline()), version)
+	if failure == nil {
+		return nil
+	}
+	if failure.Retryable {
+		g.recountInBackground(version)
+	}
+	return failure.Err
+}
+
+// recount makes the backend have that version of the counts, or a later one.
+func (g *grant) recount(ctx context.Context, deadline time.Time, version int) *backend.Failure {
+	g.keyState.mu.Lock()
+	n := g.nesting
+	g.keyState.mu.Unlock()
+	if n == nil {
+		return nil // The grant has passed to another caller, which it does only when the backend is up to date.
+	}
+	failure := n.beginWriting(ctx, deadline)
+	if failure != nil {
+		return failure
+	}
+	defer n.endWriting()
+
+	g.keyState.mu.Lock()
+	counts, latest := n.counts, n.version
+	needless := n.recordedVersion >= version || n.recorded == counts || g.nesting != n || !g.isHeld()
+	if !needless {
+		n.recorded = backend.Counts{}
+	}
+	g.keyState.mu.Unlock()
+	if needless {
+		return nil
+	}
+
+	held, failure := g.engine.backend.Recount(ctx, deadline, g.currentOwner(), counts)
+	if failure != nil {
+		return failure
+	}
+	g.keyState.mu.Lock()
+	defer g.keyState.mu.Unlock()
+	// If the last Unlock's release has overtaken this write, the owner is gone and nothing was lost.
+	if held || !g.isHeld() {
+		n.recorded, n.recordedVersion = counts, latest
+		return nil
+	}
+	cause := lostBecause(watchdog.ErrGone)
+	g.lose(cause)
+	return &backend.Failure{Err: cause}
+}

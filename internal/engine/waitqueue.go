@@ -1,0 +1,355 @@
+package engine
+
+import (
+	"cmp"
+	"time"
+
+	"github.com/leash/leash/internal/backend"
+	"github.com/leash/leash/internal/errs"
+)
+
+// order says how a queue's waiters stand in the backend's queue.
+type order uint8
+
+const (
+	byClient  order = iota // They share one entry, so clients take turns.
+	byArrival              // Each has an entry of its own.
+	noWaiting              // There is one caller, who takes no entry.
+)
+
+// queueID is what the waiters of one waitQueue have in common.
+type queueID struct {
+	kind   *Kind
+	order  order
+	total  int
+	detail string
+	depth  int // depth is 0 unless the waiters are importers or stand-ins.
+}
+
+func (r request) queueID() queueID {
+	id := queueID{kind: r.kind, total: r.options.Total, detail: r.detail}
+	if r.joins != nil {
+		id.depth = r.joins.depth + 1
+	}
+	switch {
+	case r.noWait:
+		id.order = noWaiting
+	case r.options.Fair && r.joins == nil: // Importers have their own queue in the backend, where a client has one entry.
+		id.order = byArrival
+	}
+	return id
+}
+
+type queueState uint8
+
+const (
+	fresh       queueState = iota // Its first waiter is about to be added.
+	resting                       // It waits for a wake-up, a local release or its timer.
+	asking                        // An attempt is in flight.
+	askingWoken                   // An attempt is in flight, and a wake-up has come since it began, so a refusal may be out of date.
+	ended                         // Nobody waits, and it has left the keyState.
+)
+
+// waitQueue is the callers of this client who wait for one key in the same way. The queue makes their attempts, one at a time,
+// so an attempt goes on when the caller for whom it was made leaves. The keyState's mutex guards it.
+//
+// A queue that is resting has a waiter, and its timer is set. One whose last waiter leaves during an attempt ends with the answer.
+type waitQueue struct {
+	queueID
+	key    *keyState
+	inKey  node[waitQueue]
+	policy queuePolicy
+	state  queueState
+
+	waiters list[waiter] // waiters has the oldest first, and the first is called the head.
+	// overLimit has the waiters who came beyond their MaxWaiters. They stay only until it is certain that they would have to wait.
+	overLimit list[waiter]
+
+	timer *time.Timer
+	askAt time.Time // askAt is when a resting queue asks, unless it is woken first.
+
+	// refused is true if the backend's last answer was a refusal. The other fields of this group describe the attempts since
+	// that answer: when the first began, or zero if none has, how many have failed or brought a late grant, and the last error.
+	refused              bool
+	unansweredSince      time.Time
+	failures, lateGrants int
+	failure              error
+
+	// lastOpened is what the backend last told of a kind that Reopens, in answer to the attempt that began at lastOpenedAsked.
+	lastOpened      string
+	lastOpenedAsked time.Time
+
+	inFlight int           // inFlight counts the goroutines that do I/O for the queue.
+	clean    chan struct{} // clean is not nil while a caller that has left waits for them.
+}
+
+// queuePolicy decides which owners a waitQueue asks for, and looks after their entries in the backend's queue.
+// It is sharedEntry or fairEntries. Its methods are called with the keyState's mutex held.
+type queuePolicy interface {
+	// add follows the arrival of a waiter, and remove its leaving, for whatever reason.
+	// timingOut comes before remove if the waiter's time is up.
+	add(w *waiter)
+	timingOut(w *waiter)
+	remove(w *waiter)
+
+	// mayMissWakeUp reports whether the head could miss its wake-up, unless the queue first asks for it.
+	mayMissWakeUp(head *waiter) bool
+	// begin returns the next attempt, and finish follows its outcome. finish reports whether the queue must ask again at once.
+	begin(head *waiter) attempt
+	finish(a attempt) (askAgain bool)
+	// mayServe reports whether the attempt's grant may go to a waiter for whom it was not made.
+	mayServe(a attempt, w *waiter) bool
+
+	// noteHandOff takes a hand-off message, and reports whether it was for the policy's owner.
+	// takeHandOff serves the head from that message, if it can be trusted. No attempt is in flight then.
+	noteHandOff(message backend.HandOff) bool
+	takeHandOff(head *waiter) (served bool)
+
+	// flush follows each group of changes, and sends what the backend must know of them. end follows the end of the queue.
+	flush()
+	end()
+}
+
+func (k *keyState) openQueue(id queueID) *waitQueue {
+	q := &waitQueue{queueID: id, key: k}
+	if id.order == noWaiting {
+		k.queues.pushBack(&q.inKey, q)
+	} else {
+		k.queues.pushFront(&q.inKey, q)
+	}
+	if id.order == byArrival {
+		q.policy = &fairEntries{queue: q, members: map[string]*waiter{}}
+	} else {
+		q.policy = &sharedEntry{queue: q}
+	}
+	return q
+}
+
+// admit adds a waiter. The one who opens the queue makes its first attempt, which spares a lone caller two goroutine switches.
+func (q *waitQueue) admit(w *waiter) {
+	q.waiters.pushBack(&w.inQueue, w)
+	if q.order != noWaiting {
+		q.key.waiting++
+		if limit := w.options.MaxWaiters; limit > 0 && q.key.waiting > limit {
+			q.overLimit.pushBack(&w.inOverLimit, w)
+		}
+	}
+	q.policy.add(w)
+	q.noteClean()
+	switch {
+	case q.state != fresh:
+		q.shed()
+		if q.kind.Reopens {
+			q.wake() // The answer tells which opening was the last before this waiter came.
+		}
+	case q.order != noWaiting && q.key.blocks(q.kind):
+		q.proceed(q.recheck())
+	default:
+		q.askAsCaller(w)
+	}
+	q.policy.flush()
+}
+
+// remove takes out a waiter that is about to be served or dismissed.
+func (q *waitQueue) remove(w *waiter) {
+	q.waiters.remove(&w.inQueue)
+	q.overLimit.remove(&w.inOverLimit)
+	if q.order != noWaiting {
+		q.key.waiting--
+	}
+	q.policy.remove(w)
+}
+
+func (q *waitQueue) serve(w *waiter, h *Hold) {
+	q.remove(w)
+	w.serve(h)
+}
+
+func (q *waitQueue) dismiss(w *waiter, err error) {
+	q.remove(w)
+	w.dismiss(err)
+}
+
+func (q *waitQueue) dismissAll(err error) {
+	for w := range q.waiters.all() {
+		q.dismiss(w, err)
+	}
+	q.endIfEmpty()
+}
+
+func (q *waitQueue) giveUp(w *waiter) {
+	q.timeOut(w)
+	q.endIfEmpty()
+	if q.state == resting && q.mustAskFor(q.waiters.first()) {
+		q.proceed(0)
+	}
+}
+
+// mustAskFor reports whether the queue may not rest with this head. It may during a backoff or behind a local grant, as both end by themselves.
+func (q *waitQueue) mustAskFor(head *waiter) bool {
+	return q.policy.mayMissWakeUp(head) && q.failure == nil && !q.key.blocks(q.kind)
+}
+
+func (q *waitQueue) timeOut(w *waiter) {
+	q.policy.timingOut(w)
+	q.remove(w)
+	w.timeOut(q.whyTimeRanOut())
+}
+
+// whyTimeRanOut never gives ErrNotAcquired for an outage, nor ErrUnavailable while the backend is answering.
+func (q *waitQueue) whyTimeRanOut() error {
+	switch {
+	case q.failure != nil:
+		return q.failure
+	case !q.unansweredSince.IsZero() && q.key.engine.backend.Silent(q.key.key):
+		return errs.ErrSilent
+	}
+	return errs.ErrNotAcquired
+}
+
+// nextHead dismisses the first waiters while their time is up, and moves those that yield to the back. It returns the head, or nil.
+func (q *waitQueue) nextHead() *waiter {
+	for w := q.waiters.first(); w != nil; w = q.waiters.first() {
+		switch {
+		case w.overdue():
+			q.timeOut(w)
+		case !w.yieldAt.IsZero() && time.Until(w.yieldAt) <= 0:
+			w.yieldAt = time.Time{}
+			q.waiters.remove(&w.inQueue)
+			q.waiters.pushBack(&w.inQueue, w)
+		default:
+			return w
+		}
+	}
+	return nil
+}
+
+// shed dismisses the waiters beyond their MaxWaiters, newest first, once it is certain that they would have to wait.
+func (q *waitQueue) shed() {
+	if q.overLimit.len == 0 || !q.refused && q.failure == nil && !q.key.blocks(q.kind) {
+		return
+	}
+	for w := q.overLimit.last(); w != nil; w = q.overLimit.last() {
+		q.overLimit.remove(&w.inOverLimit)
+		if q.key.waiting > w.options.MaxWaiters {
+			q.dismiss(w, cmp.Or(q.failure, errs.ErrNotAcquired))
+		}
+	}
+}
+
+// proceed moves a queue with no attempt in flight to its next state. It rests for the pause, or asks at once if that is 0.
+func (q *waitQueue) proceed(pause time.Duration) {
+	q.shed()
+	head := q.nextHead()
+	handed := head != nil && q.policy.takeHandOff(head)
+	switch {
+	case head == nil:
+		q.end()
+	case handed:
+		q.proceed(q.recheck())
+	case pause > 0 && !q.mustAskFor(head):
+		q.state, q.askAt = resting, time.Now().Add(pause)
+		q.setTimer()
+	default:
+		q.askInBackground(head)
+	}
+	q.policy.flush()
+}
+
+// Wake is the backend's call to ask again.
+func (q *waitQueue) Wake() {
+	q.key.mu.Lock()
+	defer q.key.unlock()
+	q.wake()
+}
+
+// HandedOff is the backend's message that a release has made one of the queue's owners the holder.
+func (q *waitQueue) HandedOff(message backend.HandOff) {
+	q.key.mu.Lock()
+	defer q.key.unlock()
+	ours := q.policy.noteHandOff(message)
+	if ours {
+		q.wake()
+	}
+}
+
+// wake loses no wake-up that races with an attempt. The attempt may have been refused just before the release
+// that the wake-up tells of, so the queue remembers the wake-up, and asks again after that refusal.
+func (q *waitQueue) wake() {
+	switch q.state {
+	case resting:
+		q.proceed(0)
+	case asking:
+		q.state = askingWoken
+	}
+}
+
+// recheck returns how long the queue rests if no message comes.
+func (q *waitQueue) recheck() time.Duration {
+	heartbeat := q.key.engine.config.Heartbeat
+	if head := q.waiters.first(); head != nil {
+		return min(cmp.Or(head.options.Recheck, heartbeat), heartbeat)
+	}
+	return heartbeat
+}
+
+// outageEnds returns when the waiter will have gone without an answer for the outage timeout, or zero if no answer is owed.
+func (q *waitQueue) outageEnds(w *waiter) time.Time {
+	since := q.unansweredSince
+	if since.IsZero() {
+		return since
+	}
+	if since.Before(w.start) {
+		since = w.start
+	}
+	return since.Add(q.key.engine.config.Outage)
+}
+
+// setTimer needs a waiter. The timer is for the head's outage timeout or the next attempt, whichever is sooner.
+func (q *waitQueue) setTimer() {
+	at := q.outageEnds(q.waiters.first())
+	if q.state == resting {
+		at = earlier(q.askAt, at)
+	}
+	if q.timer == nil {
+		q.timer = time.AfterFunc(time.Until(at), q.onTimer)
+	} else {
+		q.timer.Reset(time.Until(at))
+	}
+}
+
+// onTimer goes by the clock and the present state, so a timer that fires just as it is reset or stopped does no harm.
+func (q *waitQueue) onTimer() {
+	q.key.mu.Lock()
+	defer q.key.unlock()
+	now := time.Now()
+	for w := range q.waiters.all() {
+		if ends := q.outageEnds(w); ends.IsZero() || now.Before(ends) {
+			break
+		}
+		q.dismiss(w, cmp.Or(q.failure, errs.ErrSilent))
+	}
+	if q.state == resting {
+		q.proceed(q.askAt.Sub(now))
+	} else if q.waiters.len > 0 {
+		q.setTimer()
+	}
+}
+
+// endIfEmpty leaves a queue whose attempt is in flight to end with the answer.
+func (q *waitQueue) endIfEmpty() {
+	if q.state == resting && q.waiters.len == 0 {
+		q.end()
+	}
+	q.policy.flush()
+}
+
+func (q *waitQueue) end() {
+	q.state = ended
+	q.key.queues.remove(&q.inKey)
+	if q.timer != nil {
+		q.timer.Stop()
+	}
+	q.policy.end()
+	q.noteClean()
+}

@@ -1,0 +1,46 @@
+package store
+
+import (
+	"context"
+	"strconv"
+	"time"
+
+	"github.com/leash/leash/internal/backend"
+	"github.com/leash/leash/internal/link"
+	"github.com/leash/leash/scripts"
+)
+
+// Recount is what a Driver builds a recount from.
+type Recount struct {
+	Env
+	backend.Owner
+	backend.Counts
+}
+
+// Call returns a call with the key and the arguments that scripts/steps/recount.lua names.
+func (r *Recount) Call(script *scripts.Script) Call {
+	return Call{Script: script, Keys: []string{r.Key}, Args: []string{r.Name, strconv.Itoa(r.Exclusive), strconv.Itoa(r.Shared), Flag(r.Java)}}
+}
+
+// Recount runs the Driver's recount script.
+func (r *Redis) Recount(ctx context.Context, deadline time.Time, owner backend.Owner, counts backend.Counts) (held bool, _ *backend.Failure) {
+	call := owner.Driver.(ReentrantDriver).Recount(Recount{r.env(owner.Key), owner, counts})
+	return r.askIfHeld(ctx, deadline, barrier{afterRecount, owner.Name}, call)
+}
+
+// Downgrade runs the downgrade script of from's Driver.
+func (r *Redis) Downgrade(deadline time.Time, from, to backend.Owner, lease time.Duration) (held bool, _ *backend.Failure) {
+	call := from.Driver.(DowngradeDriver).Downgrade(r.env(from.Key), from, to, lease)
+	return r.askIfHeld(context.Background(), deadline, barrier{afterAcquire, from.Name}, call)
+}
+
+// askIfHeld repeats a call until it says whether its owner holds the lock.
+func (r *Redis) askIfHeld(ctx context.Context, deadline time.Time, b barrier, call Call) (held bool, _ *backend.Failure) {
+	call.Repeatable = true
+	failure := r.link.Retry(ctx, deadline, func() *link.Failure {
+		reply, failure := r.tryInOrder(ctx, deadline, b, call)
+		held, _ = reply.AsBool()
+		return failure
+	})
+	return held, failed(failure)
+}
