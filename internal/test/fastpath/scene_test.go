@@ -127,7 +127,12 @@ func (s *scene) release(owner string, busy int) int64 { return s.releaseOn("leas
 func (s *scene) releaseUnheard(owner string) { s.releaseOn("elsewhere:", owner, 0) }
 
 func (s *scene) releaseOn(channels, owner string, busy int) int64 {
-	return s.redis.Int("EVAL", s.kind.script("release").Source, "2", name, queue, owner, channels, keys.LockChannel(name), "", "30000", strconv.Itoa(busy))
+	// The arguments are those of scripts/steps/release.lua, and then the kind's own.
+	args := []string{"EVAL", s.kind.script("release").Source, "2", name, queue, owner, channels, "", "30000"}
+	if s.kind.name == "lock" {
+		args = append(args, keys.LockChannel(name), "")
+	}
+	return s.redis.Int(append(args, strconv.Itoa(busy))...)
 }
 
 // caller is a Lock that runs on another goroutine.

@@ -29,7 +29,8 @@ func among(b *testing.B, nested bool, step func(*testing.B, *throng)) {
 		b.Run(strconv.Itoa(size), func(b *testing.B) {
 			w := steadyWorld(1, 0, nil)
 			th := &throng{client: w.clients[0], ctx: b.Context(), served: make(chan *mutex.Hold, 1)}
-			if th.holder = th.client.mustLock(th.ctx, b, plain); nested {
+			th.holder = th.client.mustLock(th.ctx, b, plain)
+			if nested {
 				th.ctx = th.holder.Context()
 				th.holder = th.client.mustLock(th.ctx, b, plain)
 			}

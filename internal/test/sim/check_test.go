@@ -66,7 +66,11 @@ func (k *key) demandOf(c *call) *demand {
 
 func (k *key) noteArrival(c *call) {
 	d := k.demandOf(c)
-	if d.callers++; d.callers == 1 || d.until <= c.start {
+	if c.kind == latchKind {
+		k.version++ // Each caller that comes to a latch is a reason to ask, to learn which opening was the last before it.
+	}
+	d.callers++
+	if d.callers == 1 || d.until <= c.start {
 		d.since, d.until = c.start, 0
 	}
 	d.until = max(d.until, c.start+c.patience)
@@ -75,7 +79,8 @@ func (k *key) noteArrival(c *call) {
 func (k *key) noteReturn(c *call, served bool) {
 	k.checkWaits()
 	d := k.demandOf(c)
-	if d.callers--; served {
+	d.callers--
+	if served {
 		d.since = k.now()
 	}
 }
@@ -102,10 +107,12 @@ func (k *key) checkWaits() {
 
 // checkAttempt objects to a waiter that asks again and again while nothing changes.
 func (k *key) checkAttempt(p *entry) {
-	if p.needless++; p.version != k.version || k.now()-p.askedAt > engine.Heartbeat/4 {
+	p.needless++
+	if p.version != k.version || k.now()-p.askedAt > engine.Heartbeat/4 {
 		p.needless = 0
 	}
-	if p.version, p.askedAt = k.version, k.now(); p.needless > 8 && k.weather == calm {
+	p.version, p.askedAt = k.version, k.now()
+	if p.needless > 8 && k.weather == calm {
 		k.object(noBusyWait, "%s keeps asking", p.name)
 	}
 }
@@ -125,7 +132,8 @@ func (k *key) checkEntry(c *call, token int64) {
 			rivals++
 		}
 	}
-	if k.present = append(k.present, c); rivals >= k.permits {
+	k.present = append(k.present, c)
+	if rivals >= k.permits {
 		k.object(exclusion, "client %d holds %s beside %d others", c.client.id, k.name, rivals)
 	}
 	if c.outer == nil && token != 0 {
@@ -203,14 +211,16 @@ func (w *world) checkError(ctx context.Context, c *call, err error) {
 
 func (w *world) checkUnlock(c *call, began time.Duration, err error) {
 	if c.outer != nil && w.localReentry {
-		if w.totals.localReentries++; w.now() > began {
+		w.totals.localReentries++
+		if w.now() > began {
 			w.object(trueDepth, "a local Unlock took %v", w.now()-began)
 		}
 	}
 	switch {
 	case err == nil:
 	case errors.Is(err, errs.ErrLost):
-		if w.totals.lost++; !c.mayBeLost() {
+		w.totals.lost++
+		if !c.mayBeLost() {
 			w.object(renewal, "client %d: %v", c.client.id, err)
 		}
 	case !errors.Is(err, errs.ErrUnavailable) || !c.mayHaveFailed():
@@ -222,7 +232,8 @@ func (w *world) checkUnlock(c *call, began time.Duration, err error) {
 func (w *world) checkEnd(quietSince time.Duration) {
 	for _, k := range w.keys {
 		k.sweep()
-		if k.dropDead(); len(k.holders)+len(k.queue) > 0 {
+		k.dropDead()
+		if len(k.holders)+len(k.queue) > 0 {
 			w.object(nothingLeft, "%s still has %d holders and %d waiters", k.name, len(k.holders), len(k.queue))
 		}
 	}

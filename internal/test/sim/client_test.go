@@ -78,7 +78,8 @@ func (c *client) try(ctx context.Context, deadline time.Time, step func()) (stra
 	}
 	c.mu.Lock()
 	t, now := c.plan(), c.now()
-	if c.owed++; c.owed == 1 {
+	c.owed++
+	if c.owed == 1 {
 		c.owedSince = now
 	}
 	c.totals.trips++
@@ -101,7 +102,8 @@ func (c *client) try(ctx context.Context, deadline time.Time, step func()) (stra
 	c.thaw()
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	if c.owed--; failure == nil && t.broke {
+	c.owed--
+	if failure == nil && t.broke {
 		failure = &backend.Failure{Err: errBroken, Retryable: true, MayHaveRun: true}
 	} else if failure == nil {
 		c.owedSince = c.now()

@@ -1,4 +1,4 @@
-// Package sim has only tests. They run the real engine in virtual time, on a store in memory that follows docs/format.md.
+// Package sim has only tests. They run the real engine in virtual time, with the real kinds' rules, on a backend in memory that follows docs/format.md.
 //
 // A round has one seed, 1 to 4 clients and 1,000 arrivals. The seed picks a lock, Fair lock, read-write lock, semaphore,
 // multi-lock or latch, with its options, timeouts, nesting and weather:
@@ -11,14 +11,14 @@
 // The checker objects if:
 //
 //   - two conflicting holds are live, a token does not rise, or a caller passes a shut latch;
-//   - a hold is live with less than the margin left of its lease in the store;
+//   - a hold is live with less than the margin left of its lease in the backend;
 //   - a hold with no time limit is lost, in calm or lossy weather;
-//   - a grant or place expires with no fault to explain it, or anything remains after the round;
+//   - a grant or queue entry expires with no fault to explain it, or anything remains after the round;
 //   - a waiter asks ten times in quick succession while nothing changes;
-//   - a caller waits 20 round trips for a free lock in calm weather, or 3 s behind a paused client's places;
+//   - a caller waits 20 round trips for a free lock in calm weather, or 3 s behind a paused client's entries;
 //   - a client has callers for many rounds of the queue, and none is served;
 //   - an overloaded lock makes under 70% of one sale per work and two round trips;
-//   - the store is told a wrong depth, or a nested Unlock takes time under LocalReentry;
+//   - the backend is told a wrong depth, or a nested Unlock takes time under LocalReentry;
 //   - an error has no cause, or comes long after the caller's time.
 //
 // Starving and the rate are checked in calm rounds of one name whose callers have equal options, and starving not for Fair.

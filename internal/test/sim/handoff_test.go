@@ -7,7 +7,7 @@ import (
 	"github.com/leash/leash/internal/backend"
 )
 
-// The store's limits on hand-off, from docs/format.md.
+// The backend's limits on hand-off, from docs/format.md.
 const (
 	mostAttempts = 127
 	longestBusy  = 80 * time.Millisecond
@@ -53,7 +53,8 @@ func (c *client) Extend(deadline time.Time, renewal backend.Renewal) (backend.St
 	var lag time.Duration
 	var held bool
 	c.locked(func() {
-		if c.totals.extensions++; c.weather == stormy && c.random.IntN(4) == 0 {
+		c.totals.extensions++
+		if c.weather == stormy && c.random.IntN(4) == 0 {
 			lag = c.between(0, 3*entryLasts/2)
 			c.extendingUntil = c.now() + lag
 			c.troubleUntil = max(c.troubleUntil, c.extendingUntil)

@@ -139,7 +139,8 @@ func (r *round) newCall() *call {
 	dice := r.dice
 	c := &call{client: pick(dice, r.clients...), keys: []*key{r.keys[names[0]]}, kind: lockKind}
 	c.patience, c.work = r.patiences[c.client.id], time.Duration(dice.Int64N(int64(2*r.work)))
-	if c.deadline = c.patience != forever && dice.IntN(2) == 0; c.patience != forever && !c.deadline {
+	c.deadline = c.patience != forever && dice.IntN(2) == 0
+	if c.patience != forever && !c.deadline {
 		c.options.MaxWait = c.patience
 	}
 	switch r.lock {
@@ -229,7 +230,8 @@ func (r *round) finish() {
 
 // serve is the life of one caller.
 func (r *round) serve(ctx context.Context, c *call) {
-	if c.start = r.now(); c.deadline {
+	c.start = r.now()
+	if c.deadline {
 		var cancel context.CancelFunc
 		ctx, cancel = context.WithTimeout(ctx, c.patience)
 		defer cancel()
@@ -249,7 +251,8 @@ func (r *round) serve(ctx context.Context, c *call) {
 	}
 
 	r.mu.Lock()
-	if r.totals.calls++; queues {
+	r.totals.calls++
+	if queues {
 		k.noteReturn(c, err == nil)
 	}
 	live := h != nil && !isClosed(c.done)
@@ -257,7 +260,8 @@ func (r *round) serve(ctx context.Context, c *call) {
 	case err != nil:
 		r.checkError(ctx, c, err)
 	case h == nil:
-		if r.totals.passed++; k.shut && k.idleSince < c.start {
+		r.totals.passed++
+		if k.shut && k.idleSince < c.start {
 			r.object(exclusion, "a caller passed a latch that was shut all along")
 		}
 	case live:

@@ -1,6 +1,7 @@
 package sim
 
 import (
+	"fmt"
 	"slices"
 	"strings"
 	"time"
@@ -56,6 +57,7 @@ type key struct {
 	soonest time.Duration // no place dies before then
 	token   int64
 	shut    bool // a latch
+	opened  int  // how often it has opened
 	version int  // counts the changes
 
 	watch // the checker's
@@ -130,9 +132,13 @@ func (k *key) extend(h *entry, lease time.Duration) {
 
 func (k *key) refuse(c *client, o backend.Owner, ask backend.Attempt, ahead []*entry) backend.Answer {
 	answer := backend.Answer{RetryIn: -1}
+	if kindOf(o) == latchKind {
+		answer.LastOpened = fmt.Sprintf("%09d", k.opened)
+	}
 	if ask.Waiter != nil {
 		p := k.stay(c, kindOf(o), o.Name)
-		if k.checkAttempt(p); c.offers(o, ask) {
+		k.checkAttempt(p)
+		if c.offers(o, ask) {
 			p.attempt, answer.Offered = ask.Number, entryLasts
 			if k.bug == offerOverstated {
 				answer.Offered *= 2
@@ -220,6 +226,7 @@ func (k *key) setLatch(shut bool) {
 	k.checkWaits()
 	k.shut, k.idleSince = shut, k.now()
 	if !shut {
+		k.opened++
 		k.wake(len(k.queue))
 		k.queue = nil
 		clear(k.entries)

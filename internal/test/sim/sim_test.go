@@ -70,7 +70,7 @@ func TestSimulation(t *testing.T) {
 	}
 }
 
-// bug is a flaw planted in the store.
+// bug is a flaw planted in the backend.
 type bug string
 
 const (

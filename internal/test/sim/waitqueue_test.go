@@ -142,7 +142,8 @@ func TestLocalPassingNeverSkipsTheOldestCaller(t *testing.T) {
 				cr.add(t, c, "oldest", options, 0)
 				cr.add(t, c, "newer", plain, 0)
 				_ = first.Unlock()
-				if cr.Wait(); !slices.Equal(cr.order, []string{"oldest", "newer"}) {
+				cr.Wait()
+				if !slices.Equal(cr.order, []string{"oldest", "newer"}) {
 					t.Errorf("the order was %v", cr.order)
 				}
 			})
@@ -225,7 +226,8 @@ func TestStuckObserverDoesNotHoldShutdown(t *testing.T) {
 					t.Errorf("Drain: %v", err)
 				}
 				start := time.Now()
-				if c.close(); time.Since(start) > time.Second/2 {
+				c.close()
+				if time.Since(start) > time.Second/2 {
 					t.Errorf("Stop and Wait took %v", time.Since(start))
 				}
 			})
