@@ -12,8 +12,10 @@
 -- Reply    {"ok", floor, value}, always after a write, so that WAIT covers it
 --          {"absent"}, {"foreign"}, {"future"} or {"rewound", value, height}, with nothing changed
 -- Safe to run twice: at worst, adopting skips one more ID.
+--include clock
 --include sequence
 local key, counted, clocked, mode, floor, least, asked = KEYS[1], ARGV[1], ARGV[2], ARGV[3], ARGV[4], ARGV[5], ARGV[6]
+local scratch = KEYS[2]
 local state, definition, value, height = readCounter(key)
 local adopting = mode == 'adopt' and state == 'counter' and definition == '' and not height
 local new = state == 'absent' or adopting
@@ -28,7 +30,6 @@ end
 if height and below(least, height) then return {'rewound', value, height} end
 
 if definition == clocked then
-  --include clock
   local _, micros = clock()
   local present = string.format('%d', micros)
   if below(present, asked) and below(value, asked) then return {'future'} end
@@ -49,8 +50,8 @@ if below(value, least) then value = least end
 
 if adopting and definition ~= '' then
   -- Scripts do not roll back, so there is no step after which the counter is absent.
-  writeCounter(KEYS[2], definition, value)
-  redis.call('rename', KEYS[2], key)
+  writeCounter(scratch, definition, value)
+  redis.call('rename', scratch, key)
 else
   writeCounter(key, definition, value)
 end
