@@ -19,8 +19,12 @@ linters:
   exclusions:
     rules:
       # Tests, their helpers and benchmarks start processes, and want seeded random numbers.
-      - path: (_test\.go|internal/test/redistest/|internal/test/history/|bench/)
+      - path: (_test\.go|internal/test/harness/|internal/test/redistest/|internal/test/history/|bench/)
         linters: [gosec]
+      # The suites import their harness with a dot.
+      - path: _test\.go
+        text: dot-imports
+        linters: [revive]
       # Examples read as programs do.
       - path: example.*_test\.go
         linters: [errcheck, gocritic]

@@ -152,7 +152,7 @@ func (c *Cluster) attachReplicas(masters, replicas []*Server) {
 		replica.awaitLink(master)
 		// Proves that writes flow. PUBLISH would take the cluster bus instead.
 		master.Do("FLUSHALL")
-		replica.awaitCatchUp(master)
+		replica.AwaitCatchUp(master)
 	}
 }
 

@@ -16,7 +16,7 @@ func (s *Server) AddReplica() *Server {
 	// The stream of writes can start a second after the link is up. PUBLISH
 	// travels in that stream and leaves no key behind.
 	s.Do("PUBLISH", "redistest", "sync")
-	replica.awaitCatchUp(s)
+	replica.AwaitCatchUp(s)
 	return replica
 }
 
@@ -38,8 +38,8 @@ func (s *Server) awaitLink(master *Server) {
 	Eventually(s.tb, s.Addr+" to follow "+master.Addr, func() bool { return s.follows(master) })
 }
 
-// awaitCatchUp waits until s has everything that master has written so far.
-func (s *Server) awaitCatchUp(master *Server) {
+// AwaitCatchUp waits until s has everything that master has written so far.
+func (s *Server) AwaitCatchUp(master *Server) {
 	s.tb.Helper()
 	target := master.offset()
 	Eventually(s.tb, s.Addr+" to catch up with "+master.Addr, func() bool { return s.offset() >= target })
