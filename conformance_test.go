@@ -11,11 +11,13 @@ import (
 	"time"
 
 	"github.com/leash/leash"
+	. "github.com/leash/leash/internal/test/harness"
 )
 
-// TestConformance runs the contract of a lock over every kind and every server.
+// TestConformance runs the contract of a lock over every kind and every setup.
 func TestConformance(t *testing.T) {
-	contract := map[string]func(*fixture){
+	tests := Tests{}
+	for name, test := range (Tests{
 		"excludes strangers":               excludesStrangers,
 		"no update is lost":                noUpdateIsLost,
 		"unlocks once":                     unlocksOnce,
@@ -34,434 +36,417 @@ func TestConformance(t *testing.T) {
 		"Shutdown drains":                  shutdownDrains,
 		"Close lets holds expire":          closeLetsHoldsExpire,
 		"bad input changes nothing":        badInputChangesNothing,
-		"any name works":                   anyNameWorks,
-		"nests in any order":               nestsInAnyOrder,
-		"siblings take turns":              siblingsTakeTurns,
 		"rights go by client and key":      rightsGoByClientAndKey,
 		"a finished hold competes anew":    finishedHoldCompetes,
 		"an unlock finds a forced release": unlockFindsForcedRelease,
+	}) {
+		tests.AddKinds(Kinds(Exclusive), name, test)
 	}
-	tests := map[string]func(*fixture){}
-	for kindName, kind := range kinds {
-		for name, test := range contract {
-			tests[kindName+"/"+name] = func(f *fixture) {
-				f.kind = kind
-				test(f)
-			}
-		}
-	}
-	onEveryServer(t, func(t *testing.T, s server) { runAll(t, s, tests) })
+	tests.AddKinds(Kinds(Exclusive, Reentrant), "nests in any order", nestsInAnyOrder)
+	tests.AddKinds(Kinds(Exclusive, Reentrant), "siblings take turns", siblingsTakeTurns)
+	tests.AddKinds(Kinds(Lockable), "any name works", anyNameWorks)
+	RunOn(t, setups, tests)
 }
 
-func excludesStrangers(f *fixture) {
-	a, b := f.client(), f.client()
-	handle := f.get(a)
-	hold := f.lock(f.ctx, handle)
-	f.refused(f.ctx, handle, leash.ErrNotAcquired)
-	f.refused(f.ctx, f.get(b), leash.ErrNotAcquired)
-	f.refused(leash.WithoutHolds(hold.Context()), handle, leash.ErrNotAcquired)
-	f.ok(hold.Unlock())
-	hold, err := f.get(b).TryLock(f.ctx)
-	f.ok(err)
-	f.ok(hold.Unlock())
-	f.awaitNothingLeft()
+func excludesStrangers(f *Fixture) {
+	a, b := f.Client(), f.Client()
+	handle := f.Get(a)
+	hold := f.Lock(handle)
+	f.Refused(f.Ctx, handle, leash.ErrNotAcquired)
+	f.Refused(f.Ctx, f.Get(b), leash.ErrNotAcquired)
+	f.Refused(leash.WithoutHolds(hold.Context()), handle, leash.ErrNotAcquired)
+	f.OK(hold.Unlock())
+	hold, err := f.Get(b).TryLock(f.Ctx)
+	f.OK(err)
+	f.OK(hold.Unlock())
+	f.AwaitNothingLeft()
 }
 
 // race has 100 goroutines add one each to a counter, by a read and a later write.
-func (f *fixture) race(ctx context.Context, lockers ...leash.Locker) {
+func race(ctx context.Context, f *Fixture, lockers ...leash.Locker) {
 	var counter atomic.Int64
-	var racers sync.WaitGroup
-	for i := range 100 {
-		racers.Go(func() {
-			err := lockers[i%len(lockers)].Do(ctx, func(context.Context) error {
-				seen := counter.Load()
-				runtime.Gosched()
-				counter.Store(seen + 1)
-				return nil
-			})
-			if err != nil {
-				f.Error(err)
-			}
+	f.Crowd(100, func(_ context.Context, i int) error {
+		return lockers[i%len(lockers)].Do(ctx, func(context.Context) error {
+			seen := counter.Load()
+			runtime.Gosched()
+			counter.Store(seen + 1)
+			return nil
 		})
-	}
-	racers.Wait()
-	equal(f, counter.Load(), 100)
+	}).Returns(nil)
+	Equal(f, counter.Load(), 100)
 }
 
-func noUpdateIsLost(f *fixture) {
-	f.race(f.ctx, f.get(f.client()))
-	f.race(f.ctx, f.get(f.client()), f.get(f.client()), f.get(f.client()))
-	f.awaitNothingLeft()
+func noUpdateIsLost(f *Fixture) {
+	race(f.Ctx, f, f.Get(f.Client()))
+	race(f.Ctx, f, f.Get(f.Client()), f.Get(f.Client()), f.Get(f.Client()))
+	f.AwaitNothingLeft()
 }
 
-func unlocksOnce(f *fixture) {
-	client := f.client()
-	first := f.lock(f.ctx, f.get(client))
-	f.ok(first.Unlock())
-	f.is(first.Context().Err(), context.Canceled)
-	second := f.lock(f.ctx, f.get(client))
-	f.is(first.Unlock(), leash.ErrNotHeld)
-	f.refused(f.ctx, f.get(f.client()), leash.ErrNotAcquired)
-	notYet(f, first.Lost())
-	f.ok(second.Unlock())
+func unlocksOnce(f *Fixture) {
+	client := f.Client()
+	first := f.Lock(f.Get(client))
+	f.OK(first.Unlock())
+	f.Is(first.Context().Err(), context.Canceled)
+	second := f.Lock(f.Get(client))
+	f.Is(first.Unlock(), leash.ErrNotHeld)
+	f.Refused(f.Ctx, f.Get(f.Client()), leash.ErrNotAcquired)
+	NotYet(f, first.Lost())
+	f.OK(second.Unlock())
 }
 
-func cancellingDoesNotRelease(f *fixture) {
-	ctx, cancel := context.WithCancel(f.ctx)
-	hold := f.lock(ctx, f.get(f.client(leash.WithLease(shortLease))))
+func cancellingDoesNotRelease(f *Fixture) {
+	ctx, cancel := context.WithCancel(f.Ctx)
+	hold := f.Must(f.Get(f.Client(leash.WithLease(ShortLease))).Lock(ctx))
 	cancel()
-	f.is(hold.Context().Err(), context.Canceled)
-	_, err := f.get(f.client(), leash.MaxWait(shortLease*3/2)).Lock(f.ctx)
-	f.is(err, leash.ErrNotAcquired)
-	notYet(f, hold.Lost())
-	f.ok(hold.Unlock())
+	f.Is(hold.Context().Err(), context.Canceled)
+	_, err := f.Get(f.Client(), leash.MaxWait(ShortLease*3/2)).Lock(f.Ctx)
+	f.Is(err, leash.ErrNotAcquired)
+	NotYet(f, hold.Lost())
+	f.OK(hold.Unlock())
 
-	_, err = f.get(f.client()).Lock(ctx)
-	equal(f, err, context.Canceled)
-	f.awaitNothingLeft()
+	_, err = f.Get(f.Client()).Lock(ctx)
+	Equal(f, err, context.Canceled)
+	f.AwaitNothingLeft()
 }
 
-func messageWakesWaiter(f *fixture) {
-	hold := f.lock(f.ctx, f.get(f.client(leash.WithLease(time.Hour))))
-	waiting := begin(f.ctx, f.get(f.client(leash.WithoutRechecks())))
-	f.awaitQueue(1)
-	notYet(f, waiting)
-	f.ok(hold.Unlock())
-	f.ok(f.granted(waiting).Unlock())
+func messageWakesWaiter(f *Fixture) {
+	hold := f.Lock(f.Get(f.Client(leash.WithLease(time.Hour))))
+	waiting := Begin(f.Ctx, f.Get(f.Client(leash.WithoutRechecks())))
+	f.AwaitQueue(1)
+	NotYet(f, waiting)
+	f.HandOver(hold, waiting)
 }
 
-func expiryWakesWaiter(f *fixture) {
-	doomed := f.client(leash.WithLease(shortLease))
-	f.lock(f.ctx, f.get(doomed))
-	f.ok(doomed.Close())
-	f.ok(f.granted(begin(f.ctx, f.get(f.client(leash.WithoutRechecks())))).Unlock())
+func expiryWakesWaiter(f *Fixture) {
+	doomed := f.Client(leash.WithLease(ShortLease))
+	f.Lock(f.Get(doomed))
+	f.OK(doomed.Close())
+	f.OK(f.Granted(Begin(f.Ctx, f.Get(f.Client(leash.WithoutRechecks())))).Unlock())
 }
 
-func quitterLeavesQueue(f *fixture) {
-	hold := f.lock(f.ctx, f.get(f.client(leash.WithLease(time.Hour))))
-	ctx, quit := context.WithCancel(f.ctx)
-	quitter := begin(ctx, f.get(f.client(leash.WithoutRechecks())))
-	f.awaitQueue(1)
-	stayer := begin(f.ctx, f.get(f.client(leash.WithoutRechecks())))
-	f.awaitQueue(2)
+func quitterLeavesQueue(f *Fixture) {
+	hold := f.Lock(f.Get(f.Client(leash.WithLease(time.Hour))))
+	ctx, quit := context.WithCancel(f.Ctx)
+	quitter := Begin(ctx, f.Get(f.Client(leash.WithoutRechecks())))
+	f.AwaitQueue(1)
+	stayer := Begin(f.Ctx, f.Get(f.Client(leash.WithoutRechecks())))
+	f.AwaitQueue(2)
 	quit()
-	f.is(receive(f, quitter).err, context.Canceled)
-	f.ok(hold.Unlock())
-	f.ok(f.granted(stayer).Unlock())
-	f.awaitNothingLeft()
+	f.Is(Receive(f, quitter).Err, context.Canceled)
+	f.HandOver(hold, stayer)
+	f.AwaitNothingLeft()
 }
 
-func noProcessStarves(f *fixture) {
-	greedy := f.get(f.client())
-	ctx, stop := context.WithCancel(f.ctx)
-	var callers sync.WaitGroup
-	defer callers.Wait()
-	defer stop()
-	busy := make(chan struct{})
+func noProcessStarves(f *Fixture) {
+	greedy, busy := f.Get(f.Client()), make(chan struct{})
 	started := sync.OnceFunc(func() { close(busy) })
-	for range 4 {
-		callers.Go(func() {
-			for ctx.Err() == nil {
-				_ = greedy.Do(ctx, func(context.Context) error { started(); time.Sleep(time.Millisecond); return nil })
-			}
-		})
-	}
-	receive(f, busy)
-	modest := f.get(f.client())
+	f.Repeat(4, func(ctx context.Context, _ int) error {
+		return greedy.Do(ctx, func(context.Context) error { started(); time.Sleep(time.Millisecond); return nil })
+	})
+	Receive(f, busy)
+	modest := f.Caller(f.Client(), f.Kind, f.Key)
 	for range 5 {
-		f.ok(f.granted(begin(f.ctx, modest)).Unlock())
+		modest.Passes()
 	}
 }
 
-func lossReachesHolder(f *fixture) {
-	client := f.client(leash.WithLease(shortLease))
-	hold := f.lock(f.ctx, f.get(client))
+func lossReachesHolder(f *Fixture) {
+	client := f.Client(leash.WithLease(ShortLease))
+	hold := f.Lock(f.Get(client))
 	ctx := hold.Context()
-	waiting := begin(f.ctx, f.get(client))
-	f.redis().Do("DEL", f.name)
+	waiting := Begin(f.Ctx, f.Get(client))
+	f.Redis().Do("DEL", f.Key)
 
-	next := f.granted(waiting) // before the lost hold is unlocked
-	if !strings.Contains(f.Name(), "semaphore/") {
-		f.is(context.Cause(ctx), leash.ErrLost) // a second exclusive grant proves the loss at once
+	next := f.Granted(waiting) // before the lost hold is unlocked
+	if f.Kind.Permits == 0 {
+		f.Is(context.Cause(ctx), leash.ErrLost) // a second exclusive grant proves the loss at once
 	}
-	receive(f, hold.Lost())
-	f.is(context.Cause(ctx), leash.ErrLost)
-	_, err := f.get(client).Lock(ctx)
-	f.is(err, leash.ErrLost)
-	f.is(hold.Unlock(), leash.ErrLost)
-	f.is(hold.Unlock(), leash.ErrNotHeld)
-	f.ok(next.Unlock())
+	Receive(f, hold.Lost())
+	f.Is(context.Cause(ctx), leash.ErrLost)
+	f.Is(ErrorOf(f.Get(client).Lock(ctx)), leash.ErrLost)
+	f.Is(hold.Unlock(), leash.ErrLost)
+	f.Is(hold.Unlock(), leash.ErrNotHeld)
+	f.OK(next.Unlock())
 }
 
-func unlockFindsForcedRelease(f *fixture) {
-	hold := f.lock(f.ctx, f.get(f.client()))
-	f.redis().Do("DEL", f.name) // the multi-lock's other member stays
-	next := f.lock(f.ctx, f.kindAlone().get(f.client(), f.name))
-	f.is(hold.Unlock(), leash.ErrLost)
-	f.ok(next.Unlock())
+func unlockFindsForcedRelease(f *Fixture) {
+	hold := f.Lock(f.Get(f.Client()))
+	f.Redis().Do("DEL", f.Key) // the multi-lock's other member stays
+	next := f.Lock(kindAlone(f).Get(f.Client(), f.Key))
+	f.Is(hold.Unlock(), leash.ErrLost)
+	f.OK(next.Unlock())
 }
 
 // kindAlone is the kind that takes the fixture's name and no other.
-func (f *fixture) kindAlone() kind {
-	if strings.Contains(f.Name(), "/multi/") {
-		return lockKind
+func kindAlone(f *Fixture) Kind {
+	if f.Kind.Partner != nil {
+		return LockKind
 	}
-	return f.kind
+	return f.Kind
 }
 
-func maxWait(f *fixture) {
-	holder, other := f.client(), f.client()
-	f.ok(other.Ping(f.ctx))
-	hold := f.lock(f.ctx, f.get(holder, leash.MaxWait(2*time.Second)))
+func maxWait(f *Fixture) {
+	holder, other := f.Client(), f.Client()
+	f.OK(other.Ping(f.Ctx))
+	hold := f.Lock(f.Get(holder, leash.MaxWait(2*time.Second)))
 	for _, client := range []*leash.Client{holder, other} {
 		for _, limit := range []time.Duration{0, 1300 * time.Millisecond} {
 			start := time.Now()
-			_, err := f.get(client, leash.MaxWait(limit)).Lock(f.ctx)
-			f.is(err, leash.ErrNotAcquired)
-			equal(f, time.Since(start) >= limit, true)
+			f.Is(ErrorOf(f.Get(client, leash.MaxWait(limit)).Lock(f.Ctx)), leash.ErrNotAcquired)
+			Equal(f, time.Since(start) >= limit, true)
 		}
 	}
-	f.ok(hold.Context().Err()) // it has outlived its own MaxWait
-	f.ok(hold.Unlock())
-	f.awaitNothingLeft()
+	f.OK(hold.Context().Err()) // it has outlived its own MaxWait
+	f.OK(hold.Unlock())
+	f.AwaitNothingLeft()
 }
 
-func maxWaiters(f *fixture) {
-	hold := f.lock(f.ctx, f.get(f.client()))
-	limited := f.get(f.client(), leash.MaxWaiters(2))
+func maxWaiters(f *Fixture) {
+	hold := f.Lock(f.Get(f.Client()))
+	limited := f.Get(f.Client(), leash.MaxWaiters(2))
 	results := make(chan error, 5)
 	for range 5 {
-		go func() { results <- limited.Do(f.ctx, func(context.Context) error { return nil }) }()
+		go func() { results <- limited.Do(f.Ctx, Nothing) }()
 	}
 	for range 3 {
-		f.is(receive(f, results), leash.ErrNotAcquired)
+		f.Is(Receive(f, results), leash.ErrNotAcquired)
 	}
-	notYet(f, results)
-	f.ok(hold.Unlock())
-	f.ok(receive(f, results))
-	f.ok(receive(f, results))
+	NotYet(f, results)
+	f.OK(hold.Unlock())
+	f.OK(Receive(f, results))
+	f.OK(Receive(f, results))
 }
 
-func fixedLease(f *fixture) {
+func fixedLease(f *Fixture) {
 	start := time.Now()
-	hold := f.lock(f.ctx, f.get(f.client(), leash.FixedLease(shortLease)))
-	next := f.granted(begin(f.ctx, f.get(f.client())))
-	f.is(context.Cause(hold.Context()), leash.ErrLost)
-	equal(f, time.Since(start) > shortLease*9/10, true)
-	f.is(hold.Unlock(), leash.ErrLost)
-	f.ok(next.Unlock())
+	hold := f.Lock(f.Get(f.Client(), leash.FixedLease(ShortLease)))
+	next := f.Granted(Begin(f.Ctx, f.Get(f.Client())))
+	f.Is(context.Cause(hold.Context()), leash.ErrLost)
+	Equal(f, time.Since(start) > ShortLease*9/10, true)
+	f.Is(hold.Unlock(), leash.ErrLost)
+	f.OK(next.Unlock())
 }
 
-func maxHold(f *fixture) {
-	const limit = shortLease * 3 / 2
+func maxHold(f *Fixture) {
+	const limit = ShortLease * 3 / 2
 	start := time.Now()
-	hold := f.lock(f.ctx, f.get(f.client(leash.WithLease(shortLease)), leash.MaxHold(limit)))
-	waiting := begin(f.ctx, f.get(f.client()))
-	receive(f, hold.Lost())
-	equal(f, time.Since(start) >= limit, true)
-	f.ok(f.granted(waiting).Unlock())
+	hold := f.Lock(f.Get(f.Client(leash.WithLease(ShortLease)), leash.MaxHold(limit)))
+	waiting := Begin(f.Ctx, f.Get(f.Client()))
+	Receive(f, hold.Lost())
+	Equal(f, time.Since(start) >= limit, true)
+	f.OK(f.Granted(waiting).Unlock())
 }
 
-func do(f *fixture) {
-	client := f.client()
-	lock := f.get(client)
+func do(f *Fixture) {
+	client := f.Client()
+	lock := f.Get(client)
 	failure := errors.New("out of stock")
-	equal(f, lock.Do(f.ctx, func(context.Context) error { return failure }), failure)
-	f.is(lock.Do(f.ctx, nil), leash.ErrInvalid)
+	Equal(f, lock.Do(f.Ctx, func(context.Context) error { return failure }), failure)
+	f.Is(lock.Do(f.Ctx, nil), leash.ErrInvalid)
 	func() {
-		defer func() { equal(f, recover(), "boom") }()
-		_ = lock.Do(f.ctx, func(context.Context) error { panic("boom") })
+		defer func() { Equal(f, recover(), "boom") }()
+		_ = lock.Do(f.Ctx, func(context.Context) error { panic("boom") })
 	}()
-	f.awaitNothingLeft()
+	f.AwaitNothingLeft()
 
-	err := lock.Do(f.ctx, func(context.Context) error { f.redis().Do("DEL", f.name); return nil })
-	f.is(err, leash.ErrLostAfterSuccess)
-	equal(f, errors.Is(err, leash.ErrLost), false)
+	err := lock.Do(f.Ctx, func(context.Context) error { f.Redis().Do("DEL", f.Key); return nil })
+	f.Is(err, leash.ErrLostAfterSuccess)
+	Equal(f, errors.Is(err, leash.ErrLost), false)
 
-	err = lock.Do(f.ctx, func(ctx context.Context) error {
-		_, err := f.kind.admin(client, f.name).ForceUnlock(f.ctx)
-		f.ok(err)
+	err = lock.Do(f.Ctx, func(ctx context.Context) error {
+		_, err := f.Kind.Admin(client, f.Key).ForceUnlock(f.Ctx)
+		f.OK(err)
 		return ctx.Err()
 	})
-	f.is(err, leash.ErrLost)
-	f.is(err, context.Canceled)
+	f.Is(err, leash.ErrLost)
+	f.Is(err, context.Canceled)
 }
 
-func statusAndForceUnlock(f *fixture) {
+func statusAndForceUnlock(f *Fixture) {
 	const label = "billing#7: 订单:write"
-	operator := f.kind.admin(f.client(), f.name)
-	status, err := operator.Status(f.ctx)
-	f.ok(err)
-	equal(f, status.Locked || status.TTL != 0 || len(status.Holders) != 0, false)
-	freed, err := operator.ForceUnlock(f.ctx)
-	f.ok(err)
-	equal(f, freed, false)
+	operator := f.Kind.Admin(f.Client(), f.Key)
+	status, err := operator.Status(f.Ctx)
+	f.OK(err)
+	Equal(f, status.Locked || status.TTL != 0 || len(status.Holders) != 0, false)
+	freed, err := operator.ForceUnlock(f.Ctx)
+	f.OK(err)
+	Equal(f, freed, false)
 
 	start := time.Now()
-	f.lock(f.ctx, f.get(f.client(leash.WithLabel(label), leash.WithLease(time.Hour))))
-	status, err = operator.Status(f.ctx)
-	f.ok(err)
-	equal(f, status.Locked && status.TTL > 50*time.Minute && status.TTL <= time.Hour, true)
-	equal(f, len(status.Holders), 1)
+	f.Lock(f.Get(f.Client(leash.WithLabel(label), leash.WithLease(time.Hour))))
+	status, err = operator.Status(f.Ctx)
+	f.OK(err)
+	Equal(f, status.Locked && status.TTL > 50*time.Minute && status.TTL <= time.Hour, true)
+	Equal(f, len(status.Holders), 1)
 	asked := status.Holders[0].Asked
-	equal(f, status.Holders[0], leash.Holder{Owner: status.Holders[0].Owner, Label: label, Count: max(f.kind.permits, 1), Asked: asked})
-	equal(f, asked.After(start.Add(-time.Millisecond)) && asked.Before(time.Now()), true)
+	Equal(f, status.Holders[0], leash.Holder{Owner: status.Holders[0].Owner, Label: label, Count: max(f.Kind.Permits, 1), Asked: asked})
+	Equal(f, asked.After(start.Add(-time.Millisecond)) && asked.Before(time.Now()), true)
 
-	waiting := begin(f.ctx, f.kindAlone().get(f.client(leash.WithoutRechecks()), f.name))
-	f.awaitQueue(1)
-	freed, err = operator.ForceUnlock(f.ctx)
-	f.ok(err)
-	equal(f, freed, true)
-	f.ok(f.granted(waiting).Unlock())
+	waiting := Begin(f.Ctx, kindAlone(f).Get(f.Client(leash.WithoutRechecks()), f.Key))
+	f.AwaitQueue(1)
+	freed, err = operator.ForceUnlock(f.Ctx)
+	f.OK(err)
+	Equal(f, freed, true)
+	f.OK(f.Granted(waiting).Unlock())
 }
 
-func shutdownDrains(f *fixture) {
-	client := f.client(leash.WithLease(shortLease))
-	hold := f.lock(f.ctx, f.get(client))
-	waiting := begin(f.ctx, f.get(client))
+func shutdownDrains(f *Fixture) {
+	client := f.Client(leash.WithLease(ShortLease))
+	hold := f.Lock(f.Get(client))
+	waiting := Begin(f.Ctx, f.Get(client))
 	done := make(chan error, 1)
-	go func() { done <- client.Shutdown(f.ctx) }()
-	f.is(receive(f, waiting).err, leash.ErrClosed)
-	f.refused(f.ctx, client.GetLock(f.name+"-new"), leash.ErrClosed)
+	go func() { done <- client.Shutdown(f.Ctx) }()
+	f.Is(Receive(f, waiting).Err, leash.ErrClosed)
+	f.Refused(f.Ctx, client.GetLock(f.Key+"-new"), leash.ErrClosed)
 
-	_, err := f.get(f.client(), leash.MaxWait(shortLease*3/2)).Lock(f.ctx)
-	f.is(err, leash.ErrNotAcquired) // still renewed
-	if f.kind.reentrant {
-		f.ok(f.lock(hold.Context(), f.get(client)).Unlock())
+	f.Is(ErrorOf(f.Get(f.Client(), leash.MaxWait(ShortLease*3/2)).Lock(f.Ctx)), leash.ErrNotAcquired) // still renewed
+	if Reentrant(f.Kind) {
+		f.OK(f.Must(f.Get(client).Lock(hold.Context())).Unlock())
 	}
-	notYet(f, done)
-	f.ok(hold.Unlock())
-	f.ok(receive(f, done))
-	f.is(client.Ping(f.ctx), leash.ErrClosed)
-	f.awaitNothingLeft()
+	NotYet(f, done)
+	f.OK(hold.Unlock())
+	f.OK(Receive(f, done))
+	f.Is(client.Ping(f.Ctx), leash.ErrClosed)
+	f.AwaitNothingLeft()
 }
 
-func closeLetsHoldsExpire(f *fixture) {
-	client := f.client()
-	hold := f.lock(f.ctx, f.get(client))
-	ended, cancel := context.WithCancel(f.ctx)
+func closeLetsHoldsExpire(f *Fixture) {
+	client := f.Client()
+	hold := f.Lock(f.Get(client))
+	ended, cancel := context.WithCancel(f.Ctx)
 	cancel()
-	f.is(client.Shutdown(ended), context.Canceled)
-	receive(f, hold.Lost())
-	f.is(context.Cause(hold.Context()), leash.ErrClosed)
-	f.is(hold.Unlock(), leash.ErrClosed)
-	f.refused(f.ctx, f.get(client), leash.ErrClosed)
-	f.refused(f.ctx, f.get(f.client()), leash.ErrNotAcquired)
+	f.Is(client.Shutdown(ended), context.Canceled)
+	Receive(f, hold.Lost())
+	f.Is(context.Cause(hold.Context()), leash.ErrClosed)
+	f.Is(hold.Unlock(), leash.ErrClosed)
+	f.Refused(f.Ctx, f.Get(client), leash.ErrClosed)
+	f.Refused(f.Ctx, f.Get(f.Client()), leash.ErrNotAcquired)
 }
 
-func badInputChangesNothing(f *fixture) {
-	client := f.client()
+func badInputChangesNothing(f *Fixture) {
+	client := f.Client()
 	for _, option := range []leash.LockOption{
 		nil, leash.FixedLease(0), leash.FixedLease(30), leash.FixedLease(1<<63 - 1), leash.MaxHold(-time.Second),
 		leash.MaxWait(-1), leash.MaxWaiters(-1), leash.RecheckEvery(0),
 	} {
-		f.refused(f.ctx, f.get(client, option, leash.MaxHold(time.Hour)), leash.ErrInvalid)
+		f.Refused(f.Ctx, f.Get(client, option, leash.MaxHold(time.Hour)), leash.ErrInvalid)
 	}
 	for _, name := range []string{"", strings.Repeat("n", 1025)} {
-		f.refused(f.ctx, f.kind.get(client, name), leash.ErrInvalid)
+		f.Refused(f.Ctx, f.Kind.Get(client, name), leash.ErrInvalid)
 	}
-	f.awaitNothingLeft()
+	f.AwaitNothingLeft()
 
 	for _, write := range [][]string{
-		{"SET", f.name, "42"}, {"RPUSH", f.name, "job"}, {"HSET", f.name, "user", "ann"},
-		{"HSET", f.name, "visits", "3"}, {"ZADD", f.name, "1", "ann"},
+		{"SET", f.Key, "42"}, {"RPUSH", f.Key, "job"}, {"HSET", f.Key, "user", "ann"},
+		{"HSET", f.Key, "visits", "3"}, {"ZADD", f.Key, "1", "ann"},
 	} {
-		f.redis().Do(write...)
-		_, err := f.get(client).Lock(f.ctx)
-		f.is(err, leash.ErrInvalid)
-		_, err = f.kind.admin(client, f.name).Status(f.ctx)
-		f.is(err, leash.ErrInvalid)
-		_, err = f.kind.admin(client, f.name).ForceUnlock(f.ctx)
-		f.is(err, leash.ErrInvalid)
-		equal(f, f.redis().Int("PTTL", f.name), -1)
-		equal(f, f.redis().Int("DEL", f.name), 1)
-		f.awaitNothingLeft()
+		f.Redis().Do(write...)
+		_, err := f.Get(client).Lock(f.Ctx)
+		f.Is(err, leash.ErrInvalid)
+		_, err = f.Kind.Admin(client, f.Key).Status(f.Ctx)
+		f.Is(err, leash.ErrInvalid)
+		f.Is(ErrorOf(f.Kind.Admin(client, f.Key).ForceUnlock(f.Ctx)), leash.ErrInvalid)
+		Equal(f, f.Redis().Int("PTTL", f.Key), -1)
+		Equal(f, f.Redis().Int("DEL", f.Key), 1)
+		f.AwaitNothingLeft()
 	}
 }
 
-func anyNameWorks(f *fixture) {
-	prefix := leash.WithKeyPrefix(f.name + ":")
-	a, b := f.client(prefix, leash.WithLease(time.Hour)), f.client(prefix, leash.WithoutRechecks())
+// All the names are held at once, so two that collide would block each other.
+func anyNameWorks(f *Fixture) {
+	f.Prefix = f.Key + ":"
+	a, b := f.Client(leash.WithLease(time.Hour)), f.Client(leash.WithoutRechecks())
 	var holds []*leash.Hold
-	var waiters []<-chan outcome
-	for _, name := range []string{"a", "{a}", "a{}b", "}{", "a{b", "a}b", "a b", "订单", "a\x00b", "\xff*?", strings.Repeat("n", 1000)} {
-		hold, err := f.kind.get(a, name).TryLock(f.ctx) // while all before it are held
-		f.ok(err)
-		holds, waiters = append(holds, hold), append(waiters, begin(f.ctx, f.kind.get(b, name)))
+	var waiters []<-chan Outcome
+	for _, name := range []string{
+		"a", "{a}", "{{a}}", "a{}b", "{}", "}{", "{", "}", "{a", "a}", "a{b", "a}b", "a b", "订单", "a\x00", "a\x00b", "\xff*?", "\xff\r\n",
+		strings.Repeat("n", 1000), strings.Repeat("{", 1000),
+	} {
+		holder := f.Caller(a, f.Kind, name)
+		holds = append(holds, f.Must(holder.Locker.TryLock(holder.Ctx)))
+		waiters = append(waiters, f.Rival(b, f.Kind, name).Wait())
 	}
-	notYet(f, waiters[0])
+	NotYet(f, waiters[0])
 	for i, hold := range holds {
-		f.ok(hold.Unlock())
-		f.ok(f.granted(waiters[i]).Unlock())
+		Equal(f, len(waiters[i]), 0)
+		f.HandOver(hold, waiters[i])
 	}
 }
 
-func (f *fixture) needsReentry() {
-	if !f.kind.reentrant {
-		f.Skip("this kind is not reentrant")
-	}
-}
-
-func (f *fixture) depth(c *leash.Client) (depth int) {
-	status, err := f.kind.admin(c, f.name).Status(f.ctx)
-	f.ok(err)
+func depthOf(f *Fixture, c *leash.Client) (depth int) {
+	status, err := f.Kind.Admin(c, f.Key).Status(f.Ctx)
+	f.OK(err)
 	for _, holder := range status.Holders {
 		depth += holder.Count
 	}
 	return depth
 }
 
-func nestsInAnyOrder(f *fixture) {
-	f.needsReentry()
-	client := f.client()
+func nestsInAnyOrder(f *Fixture) {
+	client := f.Client()
 	for _, order := range [][]int{{2, 1, 0}, {0, 1, 2}, {1, 0, 2}, {1, 2, 0}} {
 		var holds []*leash.Hold
-		for ctx := f.ctx; len(holds) < 3; ctx = holds[len(holds)-1].Context() {
-			holds = append(holds, f.lock(ctx, f.get(client)))
-			equal(f, f.depth(client), len(holds))
+		for ctx := f.Ctx; len(holds) < 3; ctx = holds[len(holds)-1].Context() {
+			holds = append(holds, f.Must(f.Get(client).Lock(ctx)))
+			Equal(f, depthOf(f, client), len(holds))
 		}
 		for unlocked, i := range order {
-			f.refused(f.ctx, f.get(client), leash.ErrNotAcquired)
-			f.ok(holds[i].Unlock())
-			equal(f, f.depth(client), 2-unlocked)
+			f.Refused(f.Ctx, f.Get(client), leash.ErrNotAcquired)
+			f.OK(holds[i].Unlock())
+			Equal(f, depthOf(f, client), 2-unlocked)
 		}
 	}
-	f.awaitNothingLeft()
+	f.AwaitNothingLeft()
 }
 
-func siblingsTakeTurns(f *fixture) {
-	f.needsReentry()
-	client := f.client()
-	outer := f.lock(f.ctx, f.get(client))
-	f.race(outer.Context(), f.get(client))
+func siblingsTakeTurns(f *Fixture) {
+	client := f.Client()
+	outer := f.Lock(f.Get(client))
+	race(outer.Context(), f, f.Get(client))
 
-	inner := f.lock(outer.Context(), f.get(client))
-	f.refused(outer.Context(), f.get(client), leash.ErrNotAcquired)
-	_, err := f.get(client, leash.MaxWait(aWhile)).Lock(outer.Context())
-	f.is(err, leash.ErrNotAcquired)
-	sibling := begin(outer.Context(), f.get(client))
-	notYet(f, sibling)
-	f.ok(inner.Unlock())
-	f.ok(f.granted(sibling).Unlock())
-	equal(f, f.depth(client), 1)
-	f.ok(outer.Unlock())
+	inner := f.Must(f.Get(client).Lock(outer.Context()))
+	f.Refused(outer.Context(), f.Get(client), leash.ErrNotAcquired)
+	f.Is(ErrorOf(f.Get(client, leash.MaxWait(AWhile)).Lock(outer.Context())), leash.ErrNotAcquired)
+	sibling := Begin(outer.Context(), f.Get(client))
+	NotYet(f, sibling)
+	f.HandOver(inner, sibling)
+	Equal(f, depthOf(f, client), 1)
+	f.OK(outer.Unlock())
 }
 
-func rightsGoByClientAndKey(f *fixture) {
-	a, b := f.client(), f.client()
-	hold := f.lock(f.ctx, f.get(a))
-	f.refused(hold.Context(), f.get(b), leash.ErrNotAcquired)
-	f.lock(f.ctx, f.kind.get(a, f.name+"-other"))
-	f.refused(hold.Context(), f.kind.get(a, f.name+"-other"), leash.ErrNotAcquired)
+func rightsGoByClientAndKey(f *Fixture) {
+	a, b := f.Client(), f.Client()
+	hold := f.Lock(f.Get(a))
+	f.Refused(hold.Context(), f.Get(b), leash.ErrNotAcquired)
+	f.Lock(f.Kind.Get(a, f.Key+"-other"))
+	f.Refused(hold.Context(), f.Kind.Get(a, f.Key+"-other"), leash.ErrNotAcquired)
 }
 
-func finishedHoldCompetes(f *fixture) {
-	client := f.client()
-	finished := f.lock(f.ctx, f.get(client))
+func finishedHoldCompetes(f *Fixture) {
+	client := f.Client()
+	finished := f.Lock(f.Get(client))
 	ctx := context.WithoutCancel(finished.Context())
-	f.ok(finished.Unlock())
-	stranger := f.lock(f.ctx, f.get(client))
-	f.refused(ctx, f.get(client), leash.ErrNotAcquired)
-	f.ok(stranger.Unlock())
-	f.ok(f.lock(ctx, f.get(client)).Unlock())
+	f.OK(finished.Unlock())
+	stranger := f.Lock(f.Get(client))
+	f.Refused(ctx, f.Get(client), leash.ErrNotAcquired)
+	f.OK(stranger.Unlock())
+	f.OK(f.Must(f.Get(client).Lock(ctx)).Unlock())
+}
+
+func TestReleaseBetweenFailedTryAndSleep(t *testing.T) {
+	tests := Tests{}
+	tests.AddKinds(Kinds(Exclusive), "wakes the waiter", func(f *Fixture) {
+		proxy := f.Proxy()
+		holder, waiter := f.Client(leash.WithLease(time.Hour)), f.Open(proxy.URL(), leash.WithoutRechecks())
+		for range 2 { // first before the waiter has subscribed, then after
+			hold := f.Lock(f.Get(holder))
+			refused, deliver := proxy.HoldReply(SHA(f.Kind.Scripts + "acquire"))
+			waiting := Begin(f.Ctx, f.Get(waiter))
+			Receive(f, refused)
+			f.OK(hold.Unlock())
+			deliver()
+			f.OK(f.Granted(waiting).Unlock())
+		}
+	})
+	RunOn(t, SingleServers, tests)
 }

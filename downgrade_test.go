@@ -6,172 +6,159 @@ import (
 	"time"
 
 	"github.com/leash/leash"
-	"github.com/leash/leash/internal/test/redistest"
-	"github.com/leash/leash/scripts"
+	. "github.com/leash/leash/internal/test/harness"
 )
 
 func TestDowngrade(t *testing.T) {
-	onEveryServer(t, func(t *testing.T, s server) {
-		runAll(t, s, map[string]func(*fixture){
-			"admits readers only":   downgradeAdmitsReadersOnly,
-			"refuses":               func(f *fixture) { downgradeRefuses(f, f.client()) },
-			"refuses local nesting": func(f *fixture) { downgradeRefuses(f, f.client(leash.WithLocalReentry())) },
-			"finds a loss":          downgradeFindsLoss,
-			"is renewed":            downgradedIsRenewed,
-			"keeps the deadline":    downgradeKeepsDeadline,
-			"keeps MaxHold":         func(f *fixture) { downgradeKeepsLimit(f, leash.MaxHold(shortLease)) },
-			"keeps FixedLease":      func(f *fixture) { downgradeKeepsLimit(f, leash.FixedLease(shortLease)) },
-			"Holding":               holdingSeesLiveHolds,
-		})
+	RunOn(t, setups, Tests{
+		"admits readers only":   downgradeAdmitsReadersOnly,
+		"refuses":               func(f *Fixture) { downgradeRefuses(f, f.Client()) },
+		"refuses local nesting": func(f *Fixture) { downgradeRefuses(f, f.Client(leash.WithLocalReentry())) },
+		"finds a loss":          downgradeFindsLoss,
+		"is renewed":            downgradedIsRenewed,
+		"keeps the deadline":    downgradeKeepsDeadline,
+		"keeps MaxHold":         func(f *Fixture) { downgradeKeepsLimit(f, leash.MaxHold(ShortLease)) },
+		"keeps FixedLease":      func(f *Fixture) { downgradeKeepsLimit(f, leash.FixedLease(ShortLease)) },
+		"Holding":               holdingSeesLiveHolds,
 	})
 }
 
-func (f *fixture) downgrade(write *leash.Hold) *leash.Hold {
-	f.Helper()
-	read, err := write.Downgrade()
-	f.ok(err)
-	return read
-}
-
-func (f *fixture) noDowngrade(hold *leash.Hold, want error) {
+func noDowngrade(f *Fixture, hold *leash.Hold, want error) {
 	f.Helper()
 	read, err := hold.Downgrade()
-	f.is(err, want)
-	equal(f, read, nil)
+	f.Is(err, want)
+	Equal(f, read, nil)
 }
 
-func downgradeAdmitsReadersOnly(f *fixture) {
-	client := f.client()
-	ctx, cancel := context.WithCancel(f.ctx)
+func downgradeAdmitsReadersOnly(f *Fixture) {
+	client := f.Client()
+	ctx, cancel := context.WithCancel(f.Ctx)
 	defer cancel()
-	write := f.lock(ctx, f.writer(client))
-	reader := begin(f.ctx, f.reader(f.client(leash.WithoutRechecks())))
-	f.awaitQueue(1)
-	writer := begin(f.ctx, f.writer(f.client(leash.WithoutRechecks())))
-	f.awaitQueue(2)
+	write := f.Must(writeLock(f, client).Lock(ctx))
+	reader := Begin(f.Ctx, readLock(f, f.Client(leash.WithoutRechecks())))
+	f.AwaitQueue(1)
+	writer := Begin(f.Ctx, writeLock(f, f.Client(leash.WithoutRechecks())))
+	f.AwaitQueue(2)
 
-	read := f.downgrade(write)
-	f.is(write.Context().Err(), context.Canceled)
-	f.is(write.Unlock(), leash.ErrNotHeld)
-	f.noDowngrade(write, leash.ErrNotHeld)
-	f.ok(f.granted(reader).Unlock())
-	f.ok(f.lock(read.Context(), f.reader(client)).Unlock())
-	f.refused(read.Context(), f.writer(client), leash.ErrWouldDeadlock)
+	read := f.Must(write.Downgrade())
+	f.Is(write.Context().Err(), context.Canceled)
+	f.Is(write.Unlock(), leash.ErrNotHeld)
+	noDowngrade(f, write, leash.ErrNotHeld)
+	f.OK(f.Granted(reader).Unlock())
+	f.OK(f.Must(readLock(f, client).Lock(read.Context())).Unlock())
+	f.Refused(read.Context(), writeLock(f, client), leash.ErrWouldDeadlock)
 	cancel()
-	receive(f, read.Context().Done())
-	notYet(f, writer)
-	f.ok(read.Unlock())
-	f.ok(f.granted(writer).Unlock())
-	f.awaitNothingLeft()
+	Receive(f, read.Context().Done())
+	NotYet(f, writer)
+	f.HandOver(read, writer)
+	f.AwaitNothingLeft()
 }
 
-func downgradeRefuses(f *fixture, client *leash.Client) {
-	for _, other := range []leash.Locker{f.reader(client), client.GetLock(f.name), client.GetMultiLock([]string{f.name})} {
-		hold := f.lock(f.ctx, other)
-		f.noDowngrade(hold, leash.ErrInvalid)
-		f.ok(hold.Unlock())
+func downgradeRefuses(f *Fixture, client *leash.Client) {
+	for _, other := range []leash.Locker{readLock(f, client), client.GetLock(f.Key), client.GetMultiLock([]string{f.Key})} {
+		hold := f.Lock(other)
+		noDowngrade(f, hold, leash.ErrInvalid)
+		f.OK(hold.Unlock())
 	}
-	write := f.lock(f.ctx, f.writer(client))
-	for _, side := range []leash.Locker{f.writer(client), f.reader(client)} {
-		inner := f.lock(write.Context(), side)
-		f.noDowngrade(inner, leash.ErrInvalid)
-		f.noDowngrade(write, leash.ErrInvalid)
-		f.ok(inner.Unlock())
+	write := f.Lock(writeLock(f, client))
+	for _, side := range []leash.Locker{writeLock(f, client), readLock(f, client)} {
+		inner := f.Must(side.Lock(write.Context()))
+		noDowngrade(f, inner, leash.ErrInvalid)
+		noDowngrade(f, write, leash.ErrInvalid)
+		f.OK(inner.Unlock())
 	}
-	f.refused(f.ctx, f.reader(f.client()), leash.ErrNotAcquired)
-	f.ok(f.downgrade(write).Unlock())
+	f.Refused(f.Ctx, readLock(f, f.Client()), leash.ErrNotAcquired)
+	f.OK(f.Must(write.Downgrade()).Unlock())
 
-	write = f.lock(f.ctx, f.writer(client))
-	f.ok(write.Unlock())
-	f.noDowngrade(write, leash.ErrNotHeld)
-	f.awaitNothingLeft()
+	write = f.Lock(writeLock(f, client))
+	f.OK(write.Unlock())
+	noDowngrade(f, write, leash.ErrNotHeld)
+	f.AwaitNothingLeft()
 }
 
-func downgradeFindsLoss(f *fixture) {
-	write := f.lock(f.ctx, f.writer(f.client()))
-	f.redis().Do("DEL", f.name)
-	next := f.lock(f.ctx, f.writer(f.client()))
-	f.noDowngrade(write, leash.ErrLost)
-	f.refused(f.ctx, f.reader(f.client()), leash.ErrNotAcquired)
-	f.ok(next.Unlock())
+func downgradeFindsLoss(f *Fixture) {
+	write := f.Lock(writeLock(f, f.Client()))
+	f.Redis().Do("DEL", f.Key)
+	next := f.Lock(writeLock(f, f.Client()))
+	noDowngrade(f, write, leash.ErrLost)
+	f.Refused(f.Ctx, readLock(f, f.Client()), leash.ErrNotAcquired)
+	f.OK(next.Unlock())
 
-	write = f.lock(f.ctx, f.client().GetReadWriteLock(f.name, leash.FixedLease(shortLease)).WriteLock())
-	receive(f, write.Lost())
-	f.noDowngrade(write, leash.ErrLost)
+	write = f.Lock(f.Client().GetReadWriteLock(f.Key, leash.FixedLease(ShortLease)).WriteLock())
+	Receive(f, write.Lost())
+	noDowngrade(f, write, leash.ErrLost)
 }
 
-func downgradedIsRenewed(f *fixture) {
-	read := f.downgrade(f.lock(f.ctx, f.writer(f.client(leash.WithLease(shortLease)))))
-	time.Sleep(shortLease + aWhile)
-	f.refused(f.ctx, f.writer(f.client()), leash.ErrNotAcquired)
-	f.ok(read.Unlock())
+func downgradedIsRenewed(f *Fixture) {
+	read := f.Must(f.Lock(writeLock(f, f.Client(leash.WithLease(ShortLease)))).Downgrade())
+	time.Sleep(ShortLease + AWhile)
+	f.Refused(f.Ctx, writeLock(f, f.Client()), leash.ErrNotAcquired)
+	f.OK(read.Unlock())
 }
 
-func downgradeKeepsDeadline(f *fixture) {
-	write := f.lock(f.ctx, f.writer(f.client()))
-	time.Sleep(10 * aWhile)
-	before := f.redis().Int("PTTL", f.name)
-	f.downgrade(write)
-	equal(f, f.redis().Int("PTTL", f.name) < before+500, true)
+func downgradeKeepsDeadline(f *Fixture) {
+	write := f.Lock(writeLock(f, f.Client()))
+	time.Sleep(10 * AWhile)
+	before := f.Redis().Int("PTTL", f.Key)
+	f.Must(write.Downgrade())
+	Equal(f, f.Redis().Int("PTTL", f.Key) < before+500, true)
 }
 
-func downgradeKeepsLimit(f *fixture, limit leash.LockOption) {
-	read := f.downgrade(f.lock(f.ctx, f.client().GetReadWriteLock(f.name, limit).WriteLock()))
-	next := f.granted(begin(f.ctx, f.writer(f.client())))
-	f.is(context.Cause(read.Context()), leash.ErrLost)
-	f.ok(next.Unlock())
+func downgradeKeepsLimit(f *Fixture, limit leash.LockOption) {
+	read := f.Must(f.Lock(f.Client().GetReadWriteLock(f.Key, limit).WriteLock()).Downgrade())
+	next := f.Granted(Begin(f.Ctx, writeLock(f, f.Client())))
+	f.Is(context.Cause(read.Context()), leash.ErrLost)
+	f.OK(next.Unlock())
 }
 
-func holdingSeesLiveHolds(f *fixture) {
-	client := f.client()
-	outer := f.lock(f.ctx, client.GetLock(f.name))
-	inner := f.lock(outer.Context(), client.GetLock(f.name))
-	equal(f, leash.Holding(inner.Context(), f.name), true)
-	equal(f, leash.Holding(inner.Context(), "other"), false)
-	equal(f, leash.Holding(leash.WithoutHolds(inner.Context()), f.name), false)
-	f.ok(inner.Unlock())
-	equal(f, leash.Holding(inner.Context(), f.name), true) // the outer one
+func holdingSeesLiveHolds(f *Fixture) {
+	client := f.Client()
+	outer := f.Lock(client.GetLock(f.Key))
+	inner := f.Must(client.GetLock(f.Key).Lock(outer.Context()))
+	Equal(f, leash.Holding(inner.Context(), f.Key), true)
+	Equal(f, leash.Holding(inner.Context(), "other"), false)
+	Equal(f, leash.Holding(leash.WithoutHolds(inner.Context()), f.Key), false)
+	f.OK(inner.Unlock())
+	Equal(f, leash.Holding(inner.Context(), f.Key), true) // the outer one
 
-	exported, err := leash.Export(outer.Context(), f.name)
-	f.ok(err)
-	imported, err := client.Import(f.ctx, exported)
-	f.ok(err)
-	equal(f, leash.Holding(imported, f.name), false)
-	f.ok(outer.Unlock())
-	equal(f, leash.Holding(inner.Context(), f.name), false)
+	imported := f.Import(client, f.Export(outer.Context(), f.Key))
+	Equal(f, leash.Holding(imported, f.Key), false)
+	f.OK(outer.Unlock())
+	Equal(f, leash.Holding(inner.Context(), f.Key), false)
 }
 
 func TestDowngradeSurvivesLostReply(t *testing.T) {
-	behindProxy(t, func(direct, f *fixture, proxy *redistest.Proxy) {
-		writer := f.writer(f.client())
-		f.ok(f.downgrade(f.lock(f.ctx, writer)).Unlock()) // loads the script
-		write := f.lock(f.ctx, writer)
-		dropped := proxy.DropReply(scripts.Load("readwrite/downgrade").SHA)
-		read := f.downgrade(write)
-		receive(f, dropped)
-		f.refused(f.ctx, f.writer(direct.client()), leash.ErrNotAcquired)
-		f.ok(read.Unlock())
-		f.awaitNothingLeft()
+	OnEach(t, SingleServers, func(f *Fixture) {
+		proxy := f.Proxy()
+		writer := writeLock(f, f.Open(proxy.URL()))
+		f.OK(f.Must(f.Lock(writer).Downgrade()).Unlock()) // loads the script
+		write := f.Lock(writer)
+		dropped := proxy.DropReply(SHA("readwrite/downgrade"))
+		read := f.Must(write.Downgrade())
+		Receive(f, dropped)
+		f.Refused(f.Ctx, writeLock(f, f.Client()), leash.ErrNotAcquired)
+		f.OK(read.Unlock())
+		f.AwaitNothingLeft()
 	})
 }
 
 func TestDowngradeWhenMemoryIsFull(t *testing.T) {
 	t.Parallel()
-	f := newFixture(t, startStandalone(t))
-	write := f.lock(f.ctx, f.writer(f.client()))
-	f.redis().Do("CONFIG", "SET", "maxmemory", "1")
-	read := f.downgrade(write)
-	equal(f, f.redis().Text("HGET", f.name, "mode"), "read")
-	f.ok(read.Unlock())
+	f := Standalone.New(t)
+	write := f.Lock(writeLock(f, f.Client()))
+	f.Redis().Do("CONFIG", "SET", "maxmemory", "1")
+	read := f.Must(write.Downgrade())
+	Equal(f, f.Redis().Text("HGET", f.Key, "mode"), "read")
+	f.OK(read.Unlock())
 }
 
 func TestRefusedDowngradeReleases(t *testing.T) {
 	t.Parallel()
-	f := newFixture(t, startStandalone(t))
-	write := f.lock(f.ctx, f.writer(f.client(leash.WithLease(2*shortLease))))
-	f.redis().Do("ACL", "SETUSER", "default", "-zadd")
+	f := Standalone.New(t)
+	write := f.Lock(writeLock(f, f.Client(leash.WithLease(2*ShortLease))))
+	f.Redis().Do("ACL", "SETUSER", "default", "-zadd")
 	read, err := write.Downgrade()
-	equal(f, read == nil && err != nil, true)
-	f.is(write.Context().Err(), context.Canceled)
-	f.awaitNothingLeft()
+	Equal(f, read == nil && err != nil, true)
+	f.Is(write.Context().Err(), context.Canceled)
+	f.AwaitNothingLeft()
 }

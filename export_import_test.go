@@ -8,53 +8,36 @@ import (
 	"regexp"
 	"strconv"
 	"strings"
-	"sync"
 	"sync/atomic"
 	"testing"
 	"time"
 
 	"github.com/leash/leash"
 	"github.com/leash/leash/internal/keys"
-	"github.com/leash/leash/internal/test/redistest"
+	. "github.com/leash/leash/internal/test/harness"
 )
 
 func TestExport(t *testing.T) {
-	onEveryServer(t, func(t *testing.T, s server) {
-		runAll(t, s, map[string]func(*fixture){
-			"A calls B calls A":                callsThereAndBack,
-			"importers take turns":             importersTakeTurns,
-			"a killed importer costs a wait":   killedImporterCostsOneLease,
-			"an importer outlasts its host":    importerOutlastsExporter,
-			"the exporter's loss spreads":      exportersLossSpreads,
-			"importers do not keep the dead":   importersDoNotKeepDeadExporter,
-			"local and remote children":        localAndRemoteChildrenTakeTurns,
-			"exports at several depths":        exportsAtSeveralDepths,
-			"a mixed crowd of children":        mixedChildrenLoseNoUpdate,
-			"a child's place in Redis is lost": childsLossEndsIt,
-			"a deeper holder wakes the rest":   deeperHolderWakesImporter,
-			"a child keeps the fixed lease":    childKeepsFixedLease,
-			"bad strings":                      badExportStrings,
-		})
+	RunOn(t, setups, Tests{
+		"A calls B calls A":                callsThereAndBack,
+		"importers take turns":             importersTakeTurns,
+		"a killed importer costs a wait":   killedImporterCostsOneLease,
+		"an importer outlasts its host":    importerOutlastsExporter,
+		"the exporter's loss spreads":      exportersLossSpreads,
+		"importers do not keep the dead":   importersDoNotKeepDeadExporter,
+		"local and remote children":        localAndRemoteChildrenTakeTurns,
+		"exports at several depths":        exportsAtSeveralDepths,
+		"a mixed crowd of children":        mixedChildrenLoseNoUpdate,
+		"a child's field in Redis is lost": childsLossEndsIt,
+		"a deeper holder wakes the rest":   deeperHolderWakesImporter,
+		"a child keeps the fixed lease":    childKeepsFixedLease,
+		"bad strings":                      badExportStrings,
 	})
 }
 
-func (f *fixture) export(hold *leash.Hold) string {
-	f.Helper()
-	exported, err := leash.Export(hold.Context(), f.name)
-	f.ok(err)
-	return exported
-}
-
-func (f *fixture) imported(c *leash.Client, exported string) context.Context {
-	f.Helper()
-	ctx, err := c.Import(f.ctx, exported)
-	f.ok(err)
-	return ctx
-}
-
-func callsThereAndBack(f *fixture) {
+func callsThereAndBack(f *Fixture) {
 	call := func(ctx context.Context, url string) error {
-		exported, err := leash.Export(ctx, f.name)
+		exported, err := leash.Export(ctx, f.Key)
 		if err != nil {
 			return err
 		}
@@ -70,269 +53,260 @@ func callsThereAndBack(f *fixture) {
 	serve := func(client *leash.Client, work func(context.Context) error) string {
 		service := httptest.NewServer(http.HandlerFunc(func(_ http.ResponseWriter, r *http.Request) {
 			ctx, err := client.Import(r.Context(), r.Header.Get("Leash-Hold"))
-			if err = errors.Join(err, client.GetLock(f.name, leash.Fenced()).Do(ctx, work)); err != nil {
+			if err = errors.Join(err, client.GetLock(f.Key, leash.Fenced()).Do(ctx, work)); err != nil {
 				f.Error(err)
 			}
 		}))
 		f.Cleanup(service.Close)
 		return service.URL
 	}
-	a, b := f.client(), f.client()
+	a, b := f.Client(), f.Client()
 	tokens, holders := make(chan int64, 1), make(chan int, 1)
 	urlA := serve(a, func(ctx context.Context) error {
-		token, _ := leash.Token(ctx, f.name)
-		status, err := a.GetLock(f.name).Status(ctx)
+		token, _ := leash.Token(ctx, f.Key)
+		status, err := a.GetLock(f.Key).Status(ctx)
 		tokens <- token
 		holders <- len(status.Holders)
-		return errors.Join(err, a.GetLock(f.name).Do(ctx, func(context.Context) error { return nil }))
+		return errors.Join(err, a.GetLock(f.Key).Do(ctx, Nothing))
 	})
 	urlB := serve(b, func(ctx context.Context) error { return call(ctx, urlA) })
 
-	hold := f.lock(f.ctx, a.GetLock(f.name, leash.Fenced()))
-	begin(f.ctx, a.GetLock(f.name)) // the importer must pass this local waiter
-	f.ok(call(hold.Context(), urlB))
-	token, _ := leash.Token(hold.Context(), f.name)
-	equal(f, receive(f, tokens), token)
-	equal(f, receive(f, holders), 3)
-	equal(f, f.depth(a), 1)
-	f.ok(hold.Unlock())
+	hold := f.Lock(a.GetLock(f.Key, leash.Fenced()))
+	Begin(f.Ctx, a.GetLock(f.Key)) // the importer must pass this local waiter
+	f.OK(call(hold.Context(), urlB))
+	token, _ := leash.Token(hold.Context(), f.Key)
+	Equal(f, Receive(f, tokens), token)
+	Equal(f, Receive(f, holders), 3)
+	Equal(f, depthOf(f, a), 1)
+	f.OK(hold.Unlock())
 }
 
-func importersTakeTurns(f *fixture) {
-	hold := f.lock(f.ctx, f.client(leash.WithLease(time.Hour)).GetLock(f.name))
-	exported := f.export(hold)
-	b, c := f.client(), f.client(leash.WithoutRechecks())
-	first := f.lock(f.imported(b, exported), b.GetLock(f.name))
-	equal(f, f.redis().Int("PTTL", f.name) > 3_000_000, true) // not shortened
-	second := begin(f.imported(c, exported), c.GetLock(f.name))
-	notYet(f, second)
-	f.ok(first.Unlock())
-	f.ok(f.granted(second).Unlock())
-	f.race(f.imported(b, exported), b.GetLock(f.name))
-	f.ok(hold.Unlock())
-	f.awaitNothingLeft()
+func importersTakeTurns(f *Fixture) {
+	hold := f.Lock(f.Client(leash.WithLease(time.Hour)).GetLock(f.Key))
+	exported := f.Export(hold.Context(), f.Key)
+	b, c := f.Client(), f.Client(leash.WithoutRechecks())
+	first := f.Must(b.GetLock(f.Key).Lock(f.Import(b, exported)))
+	Equal(f, f.Redis().Int("PTTL", f.Key) > 3_000_000, true) // not shortened
+	second := Begin(f.Import(c, exported), c.GetLock(f.Key))
+	NotYet(f, second)
+	f.HandOver(first, second)
+	race(f.Import(b, exported), f, b.GetLock(f.Key))
+	f.OK(hold.Unlock())
+	f.AwaitNothingLeft()
 }
 
-func killedImporterCostsOneLease(f *fixture) {
-	client := f.client(leash.WithLease(time.Hour))
-	hold := f.lock(f.ctx, client.GetLock(f.name))
+func killedImporterCostsOneLease(f *Fixture) {
+	client := f.Client(leash.WithLease(time.Hour))
+	hold := f.Lock(client.GetLock(f.Key))
 	killImporter := func() {
-		importer := f.spawn("hold", "lock", f.export(hold))
-		equal(f, receive(f, importer.said), "held")
-		importer.kill()
+		f.Exports[f.Key] = f.Export(hold.Context(), f.Key)
+		importer := f.SpawnHolder(ImporterKind, ShortLease)
+		Equal(f, Receive(f, importer.Lines), "held")
+		importer.Kill()
 	}
 	killImporter()
-	f.ok(f.granted(begin(f.imported(client, f.export(hold)), client.GetLock(f.name))).Unlock())
+	f.OK(f.Granted(Begin(f.Import(client, f.Export(hold.Context(), f.Key)), client.GetLock(f.Key))).Unlock())
 	killImporter()
-	redistest.Eventually(f, "the importer's lease ends", func() bool {
-		return f.redis().Int("ZCOUNT", keys.Leases(f.name), "0", strconv.FormatInt(time.Now().UnixMilli(), 10)) == 1
+	f.Eventually("the importer's lease ends", func() bool {
+		return f.Redis().Int("ZCOUNT", keys.Leases(f.Key), "0", strconv.FormatInt(time.Now().UnixMilli(), 10)) == 1
 	})
-	f.ok(hold.Unlock())
-	f.granted(begin(f.ctx, client.GetLock(f.name)))
+	f.OK(hold.Unlock())
+	f.Granted(Begin(f.Ctx, client.GetLock(f.Key)))
 }
 
-func importerOutlastsExporter(f *fixture) {
-	hold := f.lock(f.ctx, f.client(leash.WithLease(shortLease)).GetLock(f.name))
-	exported, b := f.export(hold), f.client(leash.WithLease(shortLease))
-	joined := f.lock(f.imported(b, exported), b.GetLock(f.name))
-	f.ok(hold.Unlock())
-	f.refused(f.imported(b, exported), b.GetLock(f.name), leash.ErrLost) // stale
-	_, err := f.client().GetLock(f.name, leash.MaxWait(2*shortLease)).Lock(f.ctx)
-	f.is(err, leash.ErrNotAcquired)
-	f.ok(joined.Unlock())
-	f.awaitNothingLeft()
+func importerOutlastsExporter(f *Fixture) {
+	hold := f.Lock(f.Client(leash.WithLease(ShortLease)).GetLock(f.Key))
+	exported, b := f.Export(hold.Context(), f.Key), f.Client(leash.WithLease(ShortLease))
+	joined := f.Must(b.GetLock(f.Key).Lock(f.Import(b, exported)))
+	f.OK(hold.Unlock())
+	f.Refused(f.Import(b, exported), b.GetLock(f.Key), leash.ErrLost) // stale
+	f.Is(ErrorOf(f.Client().GetLock(f.Key, leash.MaxWait(2*ShortLease)).Lock(f.Ctx)), leash.ErrNotAcquired)
+	f.OK(joined.Unlock())
+	f.AwaitNothingLeft()
 }
 
-func exportersLossSpreads(f *fixture) {
-	hold := f.lock(f.ctx, f.client(leash.WithLease(shortLease)).GetLock(f.name))
-	exported, b := f.export(hold), f.client(leash.WithLease(shortLease))
-	joined := f.lock(f.imported(b, exported), b.GetLock(f.name))
-	f.redis().Do("DEL", f.name)
-	f.lock(f.ctx, f.client().GetLock(f.name))
-	f.refused(f.imported(b, exported), b.GetLock(f.name), leash.ErrLost)
-	receive(f, joined.Lost())
-	receive(f, hold.Lost())
-	_, err := leash.Export(hold.Context(), f.name)
-	f.is(err, leash.ErrLost)
+func exportersLossSpreads(f *Fixture) {
+	hold := f.Lock(f.Client(leash.WithLease(ShortLease)).GetLock(f.Key))
+	exported, b := f.Export(hold.Context(), f.Key), f.Client(leash.WithLease(ShortLease))
+	joined := f.Must(b.GetLock(f.Key).Lock(f.Import(b, exported)))
+	f.Redis().Do("DEL", f.Key)
+	f.Lock(f.Client().GetLock(f.Key))
+	f.Refused(f.Import(b, exported), b.GetLock(f.Key), leash.ErrLost)
+	Receive(f, joined.Lost())
+	Receive(f, hold.Lost())
+	f.Is(ErrorOf(leash.Export(hold.Context(), f.Key)), leash.ErrLost)
 }
 
-func importersDoNotKeepDeadExporter(f *fixture) {
-	a, b := f.client(leash.WithLease(shortLease)), f.client(leash.WithLease(time.Hour))
-	hold := f.lock(f.ctx, a.GetLock(f.name))
-	ctx := f.imported(b, f.export(hold))
-	join := func() error { return b.GetLock(f.name).Do(ctx, func(context.Context) error { return nil }) }
-	for start := time.Now(); time.Since(start) < 2*shortLease; time.Sleep(aWhile) {
-		f.ok(join()) // a live exporter is never swept
+func importersDoNotKeepDeadExporter(f *Fixture) {
+	a, b := f.Client(leash.WithLease(ShortLease)), f.Client(leash.WithLease(time.Hour))
+	hold := f.Lock(a.GetLock(f.Key))
+	ctx := f.Import(b, f.Export(hold.Context(), f.Key))
+	join := func() error { return b.GetLock(f.Key).Do(ctx, Nothing) }
+	for start := time.Now(); time.Since(start) < 2*ShortLease; time.Sleep(AWhile) {
+		f.OK(join()) // a live exporter is never swept
 	}
-	f.ok(hold.Context().Err())
-	f.ok(a.Close())
-	redistest.Eventually(f, "the export is stale", func() bool { return errors.Is(join(), leash.ErrLost) })
-	f.granted(begin(f.ctx, b.GetLock(f.name)))
+	f.OK(hold.Context().Err())
+	f.OK(a.Close())
+	f.Eventually("the export is stale", func() bool { return errors.Is(join(), leash.ErrLost) })
+	f.Granted(Begin(f.Ctx, b.GetLock(f.Key)))
 }
 
-func badExportStrings(f *fixture) {
-	client := f.client(leash.WithLabel("line\nbreak \xff"))
-	exported := f.export(f.lock(f.ctx, client.GetLock(f.name)))
-	equal(f, regexp.MustCompile(`^[\w.-]+$`).MatchString(exported), true)
-	equal(f, f.imported(client, ""), f.ctx)
-	f.ok(f.lock(f.imported(client, exported), client.GetLock(f.name)).Unlock())
-	f.refused(f.imported(client, exported), client.GetLock(f.name, leash.Fenced()), leash.ErrInvalid)
-	f.refused(f.imported(client, exported), f.client().GetLock(f.name), leash.ErrNotAcquired)
+func badExportStrings(f *Fixture) {
+	client := f.Client(leash.WithLabel("line\nbreak \xff"))
+	exported := f.Export(f.Lock(client.GetLock(f.Key)).Context(), f.Key)
+	Equal(f, regexp.MustCompile(`^[\w.-]+$`).MatchString(exported), true)
+	Equal(f, f.Import(client, ""), f.Ctx)
+	f.OK(f.Must(client.GetLock(f.Key).Lock(f.Import(client, exported))).Unlock())
+	f.Refused(f.Import(client, exported), client.GetLock(f.Key, leash.Fenced()), leash.ErrInvalid)
+	f.Refused(f.Import(client, exported), f.Client().GetLock(f.Key), leash.ErrNotAcquired)
 
 	bad := []string{"hello", exported + "AAAA", exported + strings.Repeat("A", 1<<20)}
 	for length := 1; length < len(exported); length++ {
 		bad = append(bad, exported[:length])
 	}
 	for _, text := range bad {
-		_, err := client.Import(f.ctx, text)
-		f.is(err, leash.ErrInvalid)
+		_, err := client.Import(f.Ctx, text)
+		f.Is(err, leash.ErrInvalid)
 	}
-	_, err := f.client(leash.WithKeyPrefix("other:")).Import(f.ctx, exported)
-	f.is(err, leash.ErrInvalid)
+	_, err := f.Client(leash.WithKeyPrefix("other:")).Import(f.Ctx, exported)
+	f.Is(err, leash.ErrInvalid)
 
-	_, err = leash.Export(f.ctx, f.name)
-	f.is(err, leash.ErrInvalid)
-	_, err = leash.Export(f.lock(f.ctx, client.GetMutex(f.name+"-mutex")).Context(), f.name+"-mutex")
-	f.is(err, leash.ErrInvalid)
+	_, err = leash.Export(f.Ctx, f.Key)
+	f.Is(err, leash.ErrInvalid)
+	f.Is(ErrorOf(leash.Export(f.Lock(client.GetMutex(f.Key+"-mutex")).Context(), f.Key+"-mutex")), leash.ErrInvalid)
 }
 
 // eachWayToNest runs test with the lock as each kind of handle re-enters it.
-func (f *fixture) eachWayToNest(test func(home *leash.Client, lock leash.Locker)) {
-	for _, name := range []string{"lock", "fair", "multi"} {
-		for _, home := range []*leash.Client{f.client(leash.WithoutRechecks()), f.client(leash.WithoutRechecks(), leash.WithLocalReentry())} {
-			test(home, kinds[name].get(home, f.name))
-			f.awaitNothingLeft()
+func eachWayToNest(f *Fixture, test func(home *leash.Client, lock leash.Locker)) {
+	for _, k := range Kinds(Exclusive, func(k Kind) bool { return k.Layout == "lock" }) {
+		for _, home := range []*leash.Client{f.Client(leash.WithoutRechecks()), f.Client(leash.WithoutRechecks(), leash.WithLocalReentry())} {
+			test(home, k.Get(home, f.Key))
+			f.AwaitNothingLeft()
 		}
 	}
 }
 
-func localAndRemoteChildrenTakeTurns(f *fixture) {
-	away := f.client(leash.WithoutRechecks())
-	remote := away.GetLock(f.name)
-	f.eachWayToNest(func(home *leash.Client, lock leash.Locker) {
-		parent := f.lock(f.ctx, lock)
-		local := f.lock(parent.Context(), lock) // it is in before there is an export
-		imported := f.imported(away, f.export(parent))
+func localAndRemoteChildrenTakeTurns(f *Fixture) {
+	away := f.Client(leash.WithoutRechecks())
+	remote := away.GetLock(f.Key)
+	eachWayToNest(f, func(home *leash.Client, lock leash.Locker) {
+		parent := f.Lock(lock)
+		local := f.Must(lock.Lock(parent.Context())) // it is in before there is an export
+		imported := f.Import(away, f.Export(parent.Context(), f.Key))
 		for range 2 {
-			f.refused(imported, remote, leash.ErrNotAcquired)
-			waiting := begin(imported, remote)
-			notYet(f, waiting)
-			f.ok(local.Unlock())
-			importer := f.granted(waiting)
+			f.Refused(imported, remote, leash.ErrNotAcquired)
+			waiting := Begin(imported, remote)
+			NotYet(f, waiting)
+			f.OK(local.Unlock())
+			importer := f.Granted(waiting)
 
-			f.refused(parent.Context(), lock, leash.ErrNotAcquired)
-			f.is(errorOf(home.GetLock(f.name, leash.MaxWait(aWhile)).Lock(parent.Context())), leash.ErrNotAcquired)
-			waiting = begin(parent.Context(), lock)
-			notYet(f, waiting)
-			f.ok(importer.Unlock())
-			local = f.granted(waiting)
+			f.Refused(parent.Context(), lock, leash.ErrNotAcquired)
+			f.Is(ErrorOf(home.GetLock(f.Key, leash.MaxWait(AWhile)).Lock(parent.Context())), leash.ErrNotAcquired)
+			waiting = Begin(parent.Context(), lock)
+			NotYet(f, waiting)
+			f.OK(importer.Unlock())
+			local = f.Granted(waiting)
 		}
 		// The child's turn lasts while anything nested in it does.
-		grandchild := f.lock(context.WithoutCancel(local.Context()), lock)
-		f.ok(local.Unlock())
-		f.refused(imported, remote, leash.ErrNotAcquired)
-		f.ok(grandchild.Unlock())
-		f.ok(f.lock(imported, remote).Unlock())
-		f.ok(parent.Unlock())
+		grandchild := f.Must(lock.Lock(context.WithoutCancel(local.Context())))
+		f.OK(local.Unlock())
+		f.Refused(imported, remote, leash.ErrNotAcquired)
+		f.OK(grandchild.Unlock())
+		f.OK(f.Must(remote.Lock(imported)).Unlock())
+		f.OK(parent.Unlock())
 	})
 }
 
 // Only the export of the innermost live hold lets an importer in, in whatever order the exports were made.
-func exportsAtSeveralDepths(f *fixture) {
-	away := f.client()
-	remote := away.GetLock(f.name)
-	f.eachWayToNest(func(_ *leash.Client, lock leash.Locker) {
+func exportsAtSeveralDepths(f *Fixture) {
+	away := f.Client()
+	remote := away.GetLock(f.Key)
+	eachWayToNest(f, func(_ *leash.Client, lock leash.Locker) {
 		for _, order := range [][]int{{0, 1, 2, 3}, {3, 2, 1, 0}, {1, 3, 0, 2}} {
-			holds, imports := []*leash.Hold{f.lock(f.ctx, lock)}, make([]context.Context, 4)
+			holds, imports := []*leash.Hold{f.Lock(lock)}, make([]context.Context, 4)
 			for i := range 3 {
-				holds = append(holds, f.lock(holds[i].Context(), lock))
+				holds = append(holds, f.Must(lock.Lock(holds[i].Context())))
 			}
 			for _, i := range order {
-				imports[i] = f.imported(away, f.export(holds[i]))
+				imports[i] = f.Import(away, f.Export(holds[i].Context(), f.Key))
 			}
 			for innermost := 3; innermost >= 0; innermost-- {
 				for _, outer := range imports[:innermost] {
-					f.refused(outer, remote, leash.ErrNotAcquired)
+					f.Refused(outer, remote, leash.ErrNotAcquired)
 				}
-				importer := f.lock(imports[innermost], remote)
-				f.ok(holds[innermost].Unlock())
+				importer := f.Must(remote.Lock(imports[innermost]))
+				f.OK(holds[innermost].Unlock())
 				if innermost > 0 { // an importer that outlasts its exporter keeps that one's siblings out
-					f.refused(holds[innermost-1].Context(), lock, leash.ErrNotAcquired)
+					f.Refused(holds[innermost-1].Context(), lock, leash.ErrNotAcquired)
 				}
-				f.ok(importer.Unlock())
-				f.refused(imports[innermost], remote, leash.ErrLost)
+				f.OK(importer.Unlock())
+				f.Refused(imports[innermost], remote, leash.ErrLost)
 			}
 		}
 	})
 }
 
 // The parent is an importer itself, and each remote child makes its own export, as a fan-out does.
-func mixedChildrenLoseNoUpdate(f *fixture) {
-	home, away := f.client(), f.client()
-	first := f.lock(f.ctx, away.GetLock(f.name))
-	parent := f.lock(f.imported(home, f.export(first)), home.GetLock(f.name))
+func mixedChildrenLoseNoUpdate(f *Fixture) {
+	home, away := f.Client(), f.Client()
+	first := f.Lock(away.GetLock(f.Key))
+	parent := f.Must(home.GetLock(f.Key).Lock(f.Import(home, f.Export(first.Context(), f.Key))))
 	var inside atomic.Int32
-	var children sync.WaitGroup
-	for i := range 6 {
-		children.Go(func() {
-			for range 10 {
-				ctx, client := parent.Context(), home
-				if i%2 == 1 {
-					ctx, client = f.imported(away, f.export(parent)), away
-				}
-				err := client.GetLock(f.name).Do(ctx, func(ctx context.Context) error {
-					defer inside.Add(-1)
-					if inside.Add(1) > 1 {
-						return errors.New("two children are inside")
-					}
-					return client.Ping(ctx)
-				})
-				if err != nil {
-					f.Error(err)
-				}
+	f.Crowd(6, func(_ context.Context, i int) (err error) {
+		for n := 0; n < 10 && err == nil; n++ {
+			ctx, client := parent.Context(), home
+			if i%2 == 1 {
+				ctx, client = f.Import(away, f.Export(ctx, f.Key)), away
 			}
-		})
-	}
-	children.Wait()
-	f.ok(errors.Join(parent.Unlock(), first.Unlock()))
-	f.awaitNothingLeft()
+			err = client.GetLock(f.Key).Do(ctx, func(ctx context.Context) error {
+				defer inside.Add(-1)
+				if inside.Add(1) > 1 {
+					return errors.New("two children are inside")
+				}
+				return client.Ping(ctx)
+			})
+		}
+		return err
+	}).Returns(nil)
+	f.OK(errors.Join(parent.Unlock(), first.Unlock()))
+	f.AwaitNothingLeft()
 }
 
 // An importer would get in now, so the child must hear.
-func childsLossEndsIt(f *fixture) {
-	client := f.client(leash.WithLease(shortLease))
-	parent := f.lock(f.ctx, client.GetLock(f.name))
-	f.export(parent)
-	child := f.lock(parent.Context(), client.GetLock(f.name))
-	equal(f, len(client.Holds()), 1)
-	for owner := range f.redis().Hash(f.name) {
+func childsLossEndsIt(f *Fixture) {
+	client := f.Client(leash.WithLease(ShortLease))
+	parent := f.Lock(client.GetLock(f.Key))
+	f.Export(parent.Context(), f.Key)
+	child := f.Must(client.GetLock(f.Key).Lock(parent.Context()))
+	Equal(f, len(client.Holds()), 1)
+	for owner := range f.Redis().Hash(f.Key) {
 		if strings.HasSuffix(owner, ".1") {
-			f.redis().Do("HDEL", f.name, owner)
+			f.Redis().Do("HDEL", f.Key, owner)
 		}
 	}
-	receive(f, child.Lost())
-	f.is(child.Unlock(), leash.ErrLost)
-	f.is(parent.Unlock(), leash.ErrLost)
-	f.awaitNothingLeft()
+	Receive(f, child.Lost())
+	f.Is(child.Unlock(), leash.ErrLost)
+	f.Is(parent.Unlock(), leash.ErrLost)
+	f.AwaitNothingLeft()
 }
 
-func deeperHolderWakesImporter(f *fixture) {
-	lock, away := f.client(leash.WithLease(time.Hour)).GetLock(f.name), f.client(leash.WithoutRechecks())
-	parent := f.lock(f.ctx, lock)
-	child := f.lock(parent.Context(), lock)
-	grandchild := f.lock(context.WithoutCancel(child.Context()), lock)
-	f.ok(child.Unlock())
-	waiting := begin(f.imported(away, f.export(parent)), away.GetLock(f.name))
-	notYet(f, waiting)
-	f.ok(grandchild.Unlock())
-	f.granted(waiting)
+func deeperHolderWakesImporter(f *Fixture) {
+	lock, away := f.Client(leash.WithLease(time.Hour)).GetLock(f.Key), f.Client(leash.WithoutRechecks())
+	parent := f.Lock(lock)
+	child := f.Must(lock.Lock(parent.Context()))
+	grandchild := f.Must(lock.Lock(context.WithoutCancel(child.Context())))
+	f.OK(child.Unlock())
+	waiting := Begin(f.Import(away, f.Export(parent.Context(), f.Key)), away.GetLock(f.Key))
+	NotYet(f, waiting)
+	f.OK(grandchild.Unlock())
+	f.Granted(waiting)
 }
 
-func childKeepsFixedLease(f *fixture) {
-	lock := f.client().GetLock(f.name, leash.FixedLease(time.Minute))
-	parent := f.lock(f.ctx, lock)
-	f.export(parent)
-	redistest.Eventually(f, "some of the lease has passed", func() bool { return f.redis().Int("PTTL", f.name) < 58_000 })
-	f.lock(parent.Context(), lock)
-	equal(f, f.redis().Int("PTTL", f.name) < 59_500, true)
+func childKeepsFixedLease(f *Fixture) {
+	lock := f.Client().GetLock(f.Key, leash.FixedLease(time.Minute))
+	parent := f.Lock(lock)
+	f.Export(parent.Context(), f.Key)
+	f.Eventually("some of the lease has passed", func() bool { return f.Redis().Int("PTTL", f.Key) < 58_000 })
+	f.Must(lock.Lock(parent.Context()))
+	Equal(f, f.Redis().Int("PTTL", f.Key) < 59_500, true)
 }

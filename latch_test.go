@@ -8,123 +8,118 @@ import (
 
 	"github.com/leash/leash"
 	"github.com/leash/leash/internal/keys"
-	"github.com/leash/leash/internal/test/redistest"
+	. "github.com/leash/leash/internal/test/harness"
 )
 
 func TestLatch(t *testing.T) {
-	onEveryServer(t, func(t *testing.T, s server) {
-		runAll(t, s, map[string]func(*fixture){
-			"releases every waiter":  latchReleasesEveryWaiter,
-			"opens without messages": latchOpensWithoutMessages,
-			"counts exactly":         latchCountsExactly,
-		})
+	RunOn(t, setups, Tests{
+		"releases every waiter":  latchReleasesEveryWaiter,
+		"opens without messages": latchOpensWithoutMessages,
+		"counts exactly":         latchCountsExactly,
 	})
 }
 
-func (f *fixture) setLatch(c *leash.Client, count int64) bool {
+func setLatch(f *Fixture, c *leash.Client, count int64) bool {
 	f.Helper()
-	set, err := c.GetCountDownLatch(f.name).TrySetCount(f.ctx, count)
-	f.ok(err)
+	set, err := c.GetCountDownLatch(f.Key).TrySetCount(f.Ctx, count)
+	f.OK(err)
 	return set
 }
 
-func (f *fixture) waitOnLatch(clients ...*leash.Client) chan error {
+func waitOnLatch(f *Fixture, clients ...*leash.Client) chan error {
 	results := make(chan error, 20*len(clients))
 	for i := range cap(results) {
-		go func() { results <- clients[i%len(clients)].GetCountDownLatch(f.name).Wait(f.ctx) }()
+		go func() { results <- clients[i%len(clients)].GetCountDownLatch(f.Key).Wait(f.Ctx) }()
 	}
-	notYet(f, results)
+	NotYet(f, results)
 	return results
 }
 
-func latchReleasesEveryWaiter(f *fixture) {
-	client := f.client()
-	latch := client.GetCountDownLatch(f.name)
-	f.ok(latch.Wait(f.ctx))
-	equal(f, f.setLatch(client, 2), true)
-	equal(f, f.setLatch(client, 5), false)
-	results := f.waitOnLatch(f.client(leash.WithoutRechecks()), f.client(leash.WithoutRechecks()))
-	f.ok(latch.CountDown(f.ctx))
-	notYet(f, results)
-	f.ok(latch.CountDown(f.ctx))
+func latchReleasesEveryWaiter(f *Fixture) {
+	client := f.Client()
+	latch := client.GetCountDownLatch(f.Key)
+	f.OK(latch.Wait(f.Ctx))
+	Equal(f, setLatch(f, client, 2), true)
+	Equal(f, setLatch(f, client, 5), false)
+	results := waitOnLatch(f, f.Client(leash.WithoutRechecks()), f.Client(leash.WithoutRechecks()))
+	f.OK(latch.CountDown(f.Ctx))
+	NotYet(f, results)
+	f.OK(latch.CountDown(f.Ctx))
 	for range cap(results) {
-		f.ok(receive(f, results))
+		f.OK(Receive(f, results))
 	}
-	f.ok(latch.CountDown(f.ctx))
-	f.awaitNothingLeft()
+	f.OK(latch.CountDown(f.Ctx))
+	f.AwaitNothingLeft()
 }
 
-func latchOpensWithoutMessages(f *fixture) {
-	client := f.client()
-	f.setLatch(client, 1)
-	results := f.waitOnLatch(client)
-	ctx, cancel := context.WithTimeout(f.ctx, aWhile)
-	defer cancel()
-	f.is(client.GetCountDownLatch(f.name).Wait(ctx), context.DeadlineExceeded)
-	f.redis().Do("DEL", f.name)
+func latchOpensWithoutMessages(f *Fixture) {
+	client := f.Client()
+	setLatch(f, client, 1)
+	results := waitOnLatch(f, client)
+	ctx := f.Within(f.Ctx, AWhile)
+	f.Is(client.GetCountDownLatch(f.Key).Wait(ctx), context.DeadlineExceeded)
+	f.Redis().Do("DEL", f.Key)
 	for range cap(results) {
-		f.ok(receive(f, results))
+		f.OK(Receive(f, results))
 	}
 }
 
-func latchCountsExactly(f *fixture) {
-	client := f.client()
-	latch := client.GetCountDownLatch(f.name)
-	_, err := latch.TrySetCount(f.ctx, 0)
-	f.is(err, leash.ErrInvalid)
-	f.setLatch(client, math.MaxInt64)
-	f.ok(latch.CountDown(f.ctx))
-	count, err := latch.Count(f.ctx)
-	f.ok(err)
-	equal(f, count, math.MaxInt64-1)
+func latchCountsExactly(f *Fixture) {
+	client := f.Client()
+	latch := client.GetCountDownLatch(f.Key)
+	_, err := latch.TrySetCount(f.Ctx, 0)
+	f.Is(err, leash.ErrInvalid)
+	setLatch(f, client, math.MaxInt64)
+	f.OK(latch.CountDown(f.Ctx))
+	count, err := latch.Count(f.Ctx)
+	f.OK(err)
+	Equal(f, count, math.MaxInt64-1)
 
-	f.redis().Do("SET", f.name, "text")
-	f.is(latch.CountDown(f.ctx), leash.ErrInvalid)
-	f.is(latch.Wait(f.ctx), leash.ErrInvalid)
-	equal(f, f.redis().Text("GET", f.name), "text")
+	f.Redis().Do("SET", f.Key, "text")
+	f.Is(latch.CountDown(f.Ctx), leash.ErrInvalid)
+	f.Is(latch.Wait(f.Ctx), leash.ErrInvalid)
+	Equal(f, f.Redis().Text("GET", f.Key), "text")
 }
 
 func TestDistantWaitersSeeReusedLatchOpen(t *testing.T) {
-	behindProxy(t, func(direct, f *fixture, proxy *redistest.Proxy) {
-		client := direct.client()
-		latch := client.GetCountDownLatch(f.name)
-		f.setLatch(client, 1)
-		distant := f.client().GetCountDownLatch(f.name)
+	OnEach(t, SingleServers, func(f *Fixture) {
+		proxy := f.Proxy()
+		client := f.Client()
+		latch := client.GetCountDownLatch(f.Key)
+		setLatch(f, client, 1)
+		distant := f.Open(proxy.URL()).GetCountDownLatch(f.Key)
 		proxy.SetDelay(50 * time.Millisecond)
 		for range 2 {
-			f.redis().Do("DEL", keys.Opening(f.name))
+			f.Redis().Do("DEL", keys.Opening(f.Key))
 			result := make(chan error, 1)
-			go func() { result <- distant.Wait(f.ctx) }()
-			f.awaitLatchWaiter()
-			notYet(f, result)
-			f.ok(latch.CountDown(f.ctx))
-			equal(f, f.setLatch(client, 1), true)
-			f.ok(receive(f, result))
+			go func() { result <- distant.Wait(f.Ctx) }()
+			awaitLatchWaiter(f)
+			NotYet(f, result)
+			f.OK(latch.CountDown(f.Ctx))
+			Equal(f, setLatch(f, client, 1), true)
+			f.OK(Receive(f, result))
 		}
-		ctx, cancel := context.WithTimeout(f.ctx, 5*aWhile)
-		defer cancel()
-		f.is(distant.Wait(ctx), context.DeadlineExceeded) // it came after that opening
+		ctx := f.Within(f.Ctx, 5*AWhile)
+		f.Is(distant.Wait(ctx), context.DeadlineExceeded) // it came after that opening
 	})
 }
 
-func (f *fixture) awaitLatchWaiter() {
+func awaitLatchWaiter(f *Fixture) {
 	f.Helper()
-	redistest.Eventually(f, "a waiter has looked", func() bool { return f.redis().Int("EXISTS", keys.Opening(f.name)) == 1 })
+	f.Eventually("a waiter has looked", func() bool { return f.Redis().Int("EXISTS", keys.Opening(f.Key)) == 1 })
 }
 
 func TestLatchInAnotherDatabaseOpensNothing(t *testing.T) {
 	t.Parallel()
-	f := newFixture(t, startStandalone(t))
-	other := *f
-	other.url += "/1"
-	here, there := f.client(), other.client()
-	f.setLatch(here, 1)
-	equal(f, f.setLatch(there, 1), true)
-	waiting, elsewhere := f.waitOnLatch(here), f.waitOnLatch(there)
-	f.awaitLatchWaiter()
-	f.ok(there.GetCountDownLatch(f.name).CountDown(f.ctx))
-	f.ok(receive(f, elsewhere))
-	notYet(f, waiting)
-	f.ok(here.GetCountDownLatch(f.name).CountDown(f.ctx))
-	f.ok(receive(f, waiting))
+	f := Standalone.New(t)
+	here, there := f.Client(), f.Open(f.URL+"/1")
+	setLatch(f, here, 1)
+	Equal(f, setLatch(f, there, 1), true)
+	waiting, elsewhere := waitOnLatch(f, here), waitOnLatch(f, there)
+	awaitLatchWaiter(f)
+	f.OK(there.GetCountDownLatch(f.Key).CountDown(f.Ctx))
+	f.OK(Receive(f, elsewhere))
+	NotYet(f, waiting)
+	f.OK(here.GetCountDownLatch(f.Key).CountDown(f.Ctx))
+	f.OK(Receive(f, waiting))
 }

@@ -2,41 +2,37 @@ package leash_test
 
 import (
 	"context"
+	"slices"
 	"strconv"
 	"strings"
 	"testing"
 	"time"
 
-	"github.com/alicebob/miniredis/v2"
 	"go.uber.org/zap"
-	"go.uber.org/zap/zaptest/observer"
 
 	"github.com/leash/leash"
 	"github.com/leash/leash/internal/keys"
-	"github.com/leash/leash/internal/test/redistest"
-	"github.com/leash/leash/scripts"
+	. "github.com/leash/leash/internal/test/harness"
 )
 
 func TestLock(t *testing.T) {
-	onEveryServer(t, func(t *testing.T, s server) {
-		runAll(t, s, map[string]func(*fixture){
-			"the hash shows the depth":            hashShowsDepth,
-			"a nested hold keeps lease and token": nestedKeepsLeaseAndToken,
-			"re-entry finds a forced release":     reentryFindsForcedRelease,
-			"a foreign release wakes the waiter":  foreignReleaseWakesWaiter,
-			"RecheckEvery finds a silent release": recheckFindsSilentRelease,
-			"waiting on oneself warns once":       selfWaitWarnsOnce,
-			"options that do not fit":             optionsThatDoNotFit,
-			"a turn is for plain holds only":      turnIsForPlainHoldsOnly,
-		})
+	RunOn(t, setups, Tests{
+		"the hash shows the depth":            hashShowsDepth,
+		"a nested hold keeps lease and token": nestedKeepsLeaseAndToken,
+		"re-entry finds a forced release":     reentryFindsForcedRelease,
+		"a foreign release wakes the waiter":  foreignReleaseWakesWaiter,
+		"RecheckEvery finds a silent release": recheckFindsSilentRelease,
+		"waiting on oneself warns once":       selfWaitWarnsOnce,
+		"options that do not fit":             optionsThatDoNotFit,
+		"only plain holds share a grant":      onlyPlainHoldsShareAGrant,
 	})
 }
 
-func hashShowsDepth(f *fixture) {
-	lock := f.client().GetLock(f.name)
+func hashShowsDepth(f *Fixture) {
+	lock := f.Client().GetLock(f.Key)
 	var counts, owners []string
 	look := func() {
-		for owner, count := range f.redis().Hash(f.name) {
+		for owner, count := range f.Redis().Hash(f.Key) {
 			owners, counts = append(owners, owner), append(counts, count)
 		}
 	}
@@ -50,235 +46,148 @@ func hashShowsDepth(f *fixture) {
 			return nil
 		}
 	}
-	f.ok(lock.Do(f.ctx, nest(3)))
-	equal(f, strings.Join(counts, " "), "1 2 3 2 1")
-	equal(f, strings.Join(owners, ""), strings.Repeat(owners[0], 5))
-	equal(f, f.redis().Int("EXISTS", f.name), 0)
+	f.OK(lock.Do(f.Ctx, nest(3)))
+	Equal(f, strings.Join(counts, " "), "1 2 3 2 1")
+	Equal(f, strings.Join(owners, ""), strings.Repeat(owners[0], 5))
+	Equal(f, f.Redis().Int("EXISTS", f.Key), 0)
 }
 
-func nestedKeepsLeaseAndToken(f *fixture) {
-	client := f.client()
-	outer := f.lock(f.ctx, client.GetLock(f.name, leash.Fenced()))
-	token, fenced := leash.Token(outer.Context(), f.name)
-	equal(f, fenced && token > 0, true)
-	inner := f.lock(outer.Context(), client.GetLock(f.name, leash.FixedLease(10*time.Millisecond)))
-	notYet(f, inner.Lost())
-	equal(f, f.redis().Int("PTTL", f.name) > 20_000, true)
-	nested, _ := leash.Token(inner.Context(), f.name)
-	equal(f, nested, token)
-	f.ok(inner.Unlock())
-	f.ok(outer.Unlock())
-	_, fenced = leash.Token(outer.Context(), f.name)
-	equal(f, fenced, false)
+func nestedKeepsLeaseAndToken(f *Fixture) {
+	client := f.Client()
+	outer := f.Lock(client.GetLock(f.Key, leash.Fenced()))
+	token, fenced := leash.Token(outer.Context(), f.Key)
+	Equal(f, fenced && token > 0, true)
+	inner := f.Must(client.GetLock(f.Key, leash.FixedLease(10*time.Millisecond)).Lock(outer.Context()))
+	NotYet(f, inner.Lost())
+	Equal(f, f.Redis().Int("PTTL", f.Key) > 20_000, true)
+	nested, _ := leash.Token(inner.Context(), f.Key)
+	Equal(f, nested, token)
+	f.OK(inner.Unlock())
+	f.OK(outer.Unlock())
+	_, fenced = leash.Token(outer.Context(), f.Key)
+	Equal(f, fenced, false)
 
-	plain := f.lock(f.ctx, client.GetLock(f.name))
-	f.refused(plain.Context(), client.GetLock(f.name, leash.Fenced()), leash.ErrInvalid)
+	plain := f.Lock(client.GetLock(f.Key))
+	f.Refused(plain.Context(), client.GetLock(f.Key, leash.Fenced()), leash.ErrInvalid)
 }
 
-func reentryFindsForcedRelease(f *fixture) {
-	lock := f.client().GetLock(f.name)
-	hold := f.lock(f.ctx, lock)
-	f.redis().Do("DEL", f.name)
-	f.refused(hold.Context(), lock, leash.ErrLost)
-	receive(f, hold.Lost())
-	equal(f, f.redis().Int("EXISTS", f.name), 0)
+func reentryFindsForcedRelease(f *Fixture) {
+	lock := f.Client().GetLock(f.Key)
+	hold := f.Lock(lock)
+	f.Redis().Do("DEL", f.Key)
+	f.Refused(hold.Context(), lock, leash.ErrLost)
+	Receive(f, hold.Lost())
+	Equal(f, f.Redis().Int("EXISTS", f.Key), 0)
 }
 
-const javaOwner = "3f1c2a9e-0000-4000-8000-00000000abcd:57"
-
-func foreignReleaseWakesWaiter(f *fixture) {
-	channel := keys.LockChannel(f.name)
-	f.redis().Do("HSET", f.name, javaOwner, "1")
-	f.redis().Do("PEXPIRE", f.name, "3600000")
-	waiting := begin(f.ctx, f.client(leash.WithoutRechecks()).GetLock(f.name))
-	f.awaitQueue(1)
-	f.redis().Do("DEL", f.name)
-	f.redis().Do("PUBLISH", channel, "0") // perhaps before the waiter has subscribed
-	f.ok(f.granted(waiting).Unlock())
-	redistest.Eventually(f, "the subscription ends", func() bool {
-		return f.redis().Strings("PUBSUB", "NUMSUB", channel)[1] == "0"
+func foreignReleaseWakesWaiter(f *Fixture) {
+	channel := keys.LockChannel(f.Key)
+	f.Redis().Do("HSET", f.Key, JavaOwner, "1")
+	f.Redis().Do("PEXPIRE", f.Key, "3600000")
+	waiting := Begin(f.Ctx, f.Client(leash.WithoutRechecks()).GetLock(f.Key))
+	f.AwaitQueue(1)
+	f.Redis().Do("DEL", f.Key)
+	f.Redis().Do("PUBLISH", channel, "0") // perhaps before the waiter has subscribed
+	f.OK(f.Granted(waiting).Unlock())
+	f.Eventually("the subscription ends", func() bool {
+		return f.Redis().Strings("PUBSUB", "NUMSUB", channel)[1] == "0"
 	})
 }
 
-func recheckFindsSilentRelease(f *fixture) {
-	f.redis().Do("SET", f.name, "token", "PX", "3600000")
-	waiting := begin(f.ctx, f.client(leash.WithoutRechecks()).GetMutex(f.name, leash.RecheckEvery(20*time.Millisecond)))
-	notYet(f, waiting)
-	f.redis().Do("DEL", f.name)
-	f.ok(f.granted(waiting).Unlock())
+func recheckFindsSilentRelease(f *Fixture) {
+	f.Redis().Do("SET", f.Key, "token", "PX", "3600000")
+	waiting := Begin(f.Ctx, f.Client(leash.WithoutRechecks()).GetMutex(f.Key, leash.RecheckEvery(20*time.Millisecond)))
+	NotYet(f, waiting)
+	f.Redis().Do("DEL", f.Key)
+	f.OK(f.Granted(waiting).Unlock())
 }
 
-func selfWaitWarnsOnce(f *fixture) {
-	core, logs := observer.New(zap.WarnLevel)
-	lock := f.client(leash.WithLogger(zap.New(core))).GetLock(f.name, leash.MaxWait(7500*time.Millisecond))
-	f.lock(f.ctx, lock)
-	_, err := lock.Lock(f.ctx)
-	f.is(err, leash.ErrNotAcquired)
-	equal(f, logs.FilterMessageSnippet("outer context").Len(), 1)
+func selfWaitWarnsOnce(f *Fixture) {
+	logger, logs := RecordLog()
+	lock := f.Client(logger).GetLock(f.Key, leash.MaxWait(7500*time.Millisecond))
+	f.Lock(lock)
+	f.Is(ErrorOf(lock.Lock(f.Ctx)), leash.ErrNotAcquired)
+	Equal(f, logs.FilterLevelExact(zap.WarnLevel).FilterMessageSnippet("outer context").Len(), 1)
 }
 
-func optionsThatDoNotFit(f *fixture) {
-	c := f.client()
+func optionsThatDoNotFit(f *Fixture) {
+	c := f.Client()
 	for _, locker := range []leash.Locker{
-		c.GetMutex(f.name, leash.Fair()), c.GetMultiLock([]string{f.name}, leash.Fair()), c.GetMultiLock(nil),
-		c.GetSemaphore(f.name, 1, leash.Fenced()), c.GetSemaphore(f.name, 0),
-		c.GetReadWriteLock(f.name, leash.RedissonTokens()).WriteLock(), c.GetReadWriteLock(f.name, leash.Fair()).ReadLock(),
+		c.GetMutex(f.Key, leash.Fair()), c.GetMultiLock([]string{f.Key}, leash.Fair()), c.GetMultiLock(nil),
+		c.GetSemaphore(f.Key, 1, leash.Fenced()), c.GetSemaphore(f.Key, 0),
+		c.GetReadWriteLock(f.Key, leash.RedissonTokens()).WriteLock(), c.GetReadWriteLock(f.Key, leash.Fair()).ReadLock(),
 	} {
-		f.refused(f.ctx, locker, leash.ErrInvalid)
+		f.Refused(f.Ctx, locker, leash.ErrInvalid)
 	}
 }
 
-// A turn passes one grant on, so its holders show the same owner.
-func turnIsForPlainHoldsOnly(f *fixture) {
-	client := f.client()
+// A client may pass one grant from caller to caller. Those holders show the same owner.
+func onlyPlainHoldsShareAGrant(f *Fixture) {
+	client := f.Client()
 	grants := func(export bool, opts ...leash.LockOption) int {
-		owners := make(chan string, 40)
-		for range cap(owners) {
-			go func() {
-				var owner string
-				err := client.GetLock(f.name, opts...).Do(f.ctx, func(ctx context.Context) error {
-					status, err := client.GetLock(f.name).Status(ctx)
-					if err == nil && export {
-						_, err = leash.Export(ctx, f.name)
-					}
-					if err == nil {
-						owner = status.Holders[0].Owner
-					}
-					return err
-				})
-				if err != nil {
-					f.Error(err)
+		owners := make([]string, 40)
+		f.Crowd(len(owners), func(ctx context.Context, i int) error {
+			return client.GetLock(f.Key, opts...).Do(ctx, func(ctx context.Context) error {
+				status, err := client.GetLock(f.Key).Status(ctx)
+				if err == nil && export {
+					_, err = leash.Export(ctx, f.Key)
 				}
-				owners <- owner
-			}()
-		}
-		distinct := map[string]bool{}
-		for range cap(owners) {
-			distinct[receive(f, owners)] = true
-		}
-		return len(distinct)
+				if err == nil {
+					owners[i] = status.Holders[0].Owner
+				}
+				return err
+			})
+		}).Returns(nil)
+		slices.Sort(owners)
+		return len(slices.Compact(owners))
 	}
 	for _, option := range []leash.LockOption{leash.Fair(), leash.Fenced(), leash.FixedLease(time.Hour), leash.MaxHold(time.Hour)} {
-		equal(f, grants(false, option), 40)
+		Equal(f, grants(false, option), 40)
 	}
-	equal(f, grants(true), 40)
+	Equal(f, grants(true), 40)
 }
 
 // The hand-written SETNX recipe goes wrong in these ways.
 func TestMutex(t *testing.T) {
-	onEveryServer(t, func(t *testing.T, s server) {
-		runAll(t, s, map[string]func(*fixture){
-			"keeps a lease under a second": func(f *fixture) {
-				f.lock(f.ctx, f.client().GetMutex(f.name, leash.FixedLease(500*time.Millisecond)))
-				ttl := f.redis().Int("PTTL", f.name)
-				equal(f, ttl != -1 && ttl <= 500, true)
-				f.awaitNothingLeft()
-			},
-			"never deletes another's token": func(f *fixture) {
-				hold := f.lock(f.ctx, f.client().GetMutex(f.name))
-				f.redis().Do("SET", f.name, "theirs", "PX", "60000")
-				f.is(hold.Unlock(), leash.ErrLost)
-				equal(f, f.redis().Text("GET", f.name), "theirs")
-			},
-			"shares the key with SET NX PX": func(f *fixture) {
-				mutex := f.client().GetMutex(f.name)
-				hold := f.lock(f.ctx, mutex)
-				equal(f, f.redis().Text("SET", f.name, "theirs", "NX", "PX", "60000"), "")
-				f.ok(hold.Unlock())
-				equal(f, f.redis().Text("SET", f.name, "theirs", "NX", "PX", "60000"), "OK")
-				f.refused(f.ctx, mutex, leash.ErrNotAcquired)
-			},
-			"refuses to wait on itself": func(f *fixture) {
-				mutex := f.client().GetMutex(f.name)
-				_, err := mutex.Lock(f.lock(f.ctx, mutex).Context())
-				f.is(err, leash.ErrWouldDeadlock)
-			},
-		})
+	RunOn(t, setups, Tests{
+		"keeps a lease under a second": func(f *Fixture) {
+			f.Lock(f.Client().GetMutex(f.Key, leash.FixedLease(500*time.Millisecond)))
+			ttl := f.Redis().Int("PTTL", f.Key)
+			Equal(f, ttl != -1 && ttl <= 500, true)
+			f.AwaitNothingLeft()
+		},
+		"never deletes another's token": func(f *Fixture) {
+			hold := f.Lock(f.Client().GetMutex(f.Key))
+			f.Redis().Do("SET", f.Key, "theirs", "PX", "60000")
+			f.Is(hold.Unlock(), leash.ErrLost)
+			Equal(f, f.Redis().Text("GET", f.Key), "theirs")
+		},
+		"shares the key with SET NX PX": func(f *Fixture) {
+			mutex := f.Client().GetMutex(f.Key)
+			hold := f.Lock(mutex)
+			Equal(f, f.Redis().Text("SET", f.Key, "theirs", "NX", "PX", "60000"), "")
+			f.OK(hold.Unlock())
+			Equal(f, f.Redis().Text("SET", f.Key, "theirs", "NX", "PX", "60000"), "OK")
+			f.Refused(f.Ctx, mutex, leash.ErrNotAcquired)
+		},
+		"refuses to wait on itself": func(f *Fixture) {
+			mutex := f.Client().GetMutex(f.Key)
+			f.Is(ErrorOf(mutex.Lock(f.Lock(mutex).Context())), leash.ErrWouldDeadlock)
+		},
 	})
-}
-
-// behindProxy runs a test on each single server, with a proxy in front of it.
-func behindProxy(t *testing.T, test func(direct, proxied *fixture, proxy *redistest.Proxy)) {
-	t.Parallel()
-	for name, start := range map[string]func(*testing.T) server{"miniredis": startMiniredis, "standalone": startStandalone} {
-		t.Run(name, func(t *testing.T) {
-			direct := newFixture(t, start(t))
-			proxy := redistest.NewProxy(t, direct.redis().Addr)
-			proxied := *direct
-			proxied.url = proxy.URL()
-			test(direct, &proxied, proxy)
-		})
-	}
 }
 
 // A second command could be lost, or another client's could fall between the two.
 func TestMutexTakesAndFreesInOneCommandEach(t *testing.T) {
-	behindProxy(t, func(_, f *fixture, proxy *redistest.Proxy) {
-		mutex := f.client().GetMutex(f.name)
-		f.ok(f.lock(f.ctx, mutex).Unlock()) // loads the scripts
-		commands := proxy.Count("$" + strconv.Itoa(len(f.name)) + "\r\n" + f.name + "\r\n")
-		hold := f.lock(f.ctx, mutex)
-		equal(f, commands(), 1)
-		equal(f, f.redis().Int("PTTL", f.name) > 0, true)
-		f.ok(hold.Unlock())
-		equal(f, commands(), 2)
+	OnEach(t, SingleServers, func(f *Fixture) {
+		proxy := f.Proxy()
+		mutex := f.Open(proxy.URL()).GetMutex(f.Key)
+		f.OK(f.Lock(mutex).Unlock()) // loads the scripts
+		commands := proxy.Count("$" + strconv.Itoa(len(f.Key)) + "\r\n" + f.Key + "\r\n")
+		hold := f.Lock(mutex)
+		Equal(f, commands(), 1)
+		Equal(f, f.Redis().Int("PTTL", f.Key) > 0, true)
+		f.OK(hold.Unlock())
+		Equal(f, commands(), 2)
 	})
-}
-
-func TestReleaseBetweenFailedTryAndSleep(t *testing.T) {
-	behindProxy(t, func(direct, f *fixture, proxy *redistest.Proxy) {
-		for name, kind := range map[string]kind{"lock": lockKind, "mutex": kinds["mutex"]} {
-			holder, waiter := direct.client(leash.WithLease(time.Hour)), f.client(leash.WithoutRechecks())
-			for range 2 { // first before the waiter has subscribed, then after
-				hold := f.lock(f.ctx, kind.get(holder, f.name))
-				refused, deliver := proxy.HoldReply(scripts.Load(name + "/acquire").SHA)
-				waiting := begin(f.ctx, kind.get(waiter, f.name))
-				receive(f, refused)
-				f.ok(hold.Unlock())
-				deliver()
-				f.ok(f.granted(waiting).Unlock())
-			}
-		}
-	})
-}
-
-func TestHolderHearsFirst(t *testing.T) {
-	behindProxy(t, func(direct, f *fixture, proxy *redistest.Proxy) {
-		cut, other := f.client(leash.WithLease(2*shortLease)), direct.client()
-		contexts, waiters := map[string]context.Context{}, map[string]<-chan outcome{}
-		for name, kind := range kinds {
-			contexts[name] = f.lock(f.ctx, kind.get(cut, name)).Context()
-			waiters[name] = begin(f.ctx, kind.get(other, name))
-		}
-		proxy.BlackHole()
-		causes := make(chan error, len(kinds))
-		for name := range kinds {
-			go func() { <-waiters[name]; causes <- context.Cause(contexts[name]) }()
-		}
-		for range kinds {
-			f.is(receive(f, causes), leash.ErrLost)
-		}
-	})
-}
-
-func TestOpen(t *testing.T) {
-	redis := miniredis.RunT(t)
-	f := newFixture(t, server{url: "redis://" + redis.Addr()})
-	client := f.client(leash.WithKeyPrefix("app:"))
-	equal(f, redis.TotalConnectionCount(), 0)
-	f.lock(f.ctx, client.GetLock("stock"))
-	equal(f, redis.Type("app:stock"), "hash")
-
-	for _, url := range []string{"", "http://localhost", "redis://:secret@localhost:port", "redis://localhost/first"} {
-		_, err := leash.Open(url)
-		f.is(err, leash.ErrInvalid)
-		equal(f, strings.Contains(err.Error(), "secret"), false)
-	}
-	for _, option := range []leash.Option{
-		nil, leash.WithLease(0), leash.WithLease(30), leash.WithOutageTimeout(0), leash.WithReplicaAck(1, 0),
-		leash.WithReplicaAck(-1, time.Second), leash.WithLabel(strings.Repeat("l", 257)), leash.WithKeyPrefix(strings.Repeat("p", 1025)),
-	} {
-		_, err := leash.Open(f.url, option)
-		f.is(err, leash.ErrInvalid)
-	}
 }

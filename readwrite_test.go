@@ -4,215 +4,207 @@ import (
 	"context"
 	"fmt"
 	"strings"
-	"sync"
 	"testing"
 	"time"
 
 	"github.com/leash/leash"
+	. "github.com/leash/leash/internal/test/harness"
 )
 
 func TestReadWriteLock(t *testing.T) {
-	onEveryServer(t, func(t *testing.T, s server) {
-		runAll(t, s, map[string]func(*fixture){
-			"readers share":                       readersShare,
-			"one write release admits all":        oneWriteReleaseAdmitsAll,
-			"a writer reads and writes again":     writerReadsAndWritesAgain,
-			"a waiting writer holds back readers": waitingWriterHoldsBackReaders,
-			"two readers in a write both write":   twoReadersInWriteBothWrite,
-			"MaxWaiters spares readers who fit":   maxWaitersSparesReaders,
-			"neither side starves":                neitherSideStarves,
-			"a dead reader expires":               deadReaderExpires,
-			"a read hold trusts 30 s at most":     readHoldTrusts30Seconds,
-			"a reader is renewed and can be lost": readerIsRenewedAndLost,
-			"a hash without mode is refused":      hashWithoutModeIsRefused,
-		})
+	RunOn(t, setups, Tests{
+		"readers share":                       readersShare,
+		"one write release admits all":        oneWriteReleaseAdmitsAll,
+		"a writer reads and writes again":     writerReadsAndWritesAgain,
+		"a waiting writer holds back readers": waitingWriterHoldsBackReaders,
+		"two readers in a write both write":   twoReadersInWriteBothWrite,
+		"MaxWaiters spares readers who fit":   maxWaitersSparesReaders,
+		"neither side starves":                neitherSideStarves,
+		"a dead reader expires":               deadReaderExpires,
+		"a read hold trusts 30 s at most":     readHoldTrusts30Seconds,
+		"a reader is renewed and can be lost": readerIsRenewedAndLost,
+		"a hash without mode is refused":      hashWithoutModeIsRefused,
 	})
 }
 
-func (f *fixture) reader(c *leash.Client) leash.Locker { return c.GetReadWriteLock(f.name).ReadLock() }
-func (f *fixture) writer(c *leash.Client) leash.Locker { return c.GetReadWriteLock(f.name).WriteLock() }
+func readLock(f *Fixture, c *leash.Client) leash.Locker { return c.GetReadWriteLock(f.Key).ReadLock() }
 
-func (f *fixture) holdKeys(owner string) int64 {
-	key := func(i int) string { return fmt.Sprintf("{%s}:%s:rwlock_timeout:%d", f.name, owner, i) }
-	return f.redis().Int("EXISTS", key(1), key(2), key(3))
+func writeLock(f *Fixture, c *leash.Client) leash.Locker {
+	return c.GetReadWriteLock(f.Key).WriteLock()
 }
 
-func readersShare(f *fixture) {
-	client := f.client()
-	first := f.lock(f.ctx, f.reader(client))
-	status, err := client.GetReadWriteLock(f.name).Status(f.ctx)
-	f.ok(err)
+func holdKeys(f *Fixture, owner string) int64 {
+	key := func(i int) string { return fmt.Sprintf("{%s}:%s:rwlock_timeout:%d", f.Key, owner, i) }
+	return f.Redis().Int("EXISTS", key(1), key(2), key(3))
+}
+
+func readersShare(f *Fixture) {
+	client := f.Client()
+	first := f.Lock(readLock(f, client))
+	status, err := client.GetReadWriteLock(f.Key).Status(f.Ctx)
+	f.OK(err)
 	owner := status.Holders[0].Owner
 
-	siblings := []*leash.Hold{f.lock(first.Context(), f.reader(client)), f.lock(first.Context(), f.reader(client))}
-	equal(f, fmt.Sprint(f.redis().Hash(f.name)), fmt.Sprint(map[string]string{"mode": "read", owner: "3"}))
-	equal(f, f.holdKeys(owner), 3)
-	f.refused(first.Context(), f.writer(client), leash.ErrWouldDeadlock)
-	f.ok(siblings[0].Unlock())
-	equal(f, f.holdKeys(owner), 2)
+	siblings := []*leash.Hold{f.Must(readLock(f, client).Lock(first.Context())), f.Must(readLock(f, client).Lock(first.Context()))}
+	Equal(f, fmt.Sprint(f.Redis().Hash(f.Key)), fmt.Sprint(map[string]string{"mode": "read", owner: "3"}))
+	Equal(f, holdKeys(f, owner), 3)
+	f.Refused(first.Context(), writeLock(f, client), leash.ErrWouldDeadlock)
+	f.OK(siblings[0].Unlock())
+	Equal(f, holdKeys(f, owner), 2)
 
-	for _, hold := range []*leash.Hold{first, siblings[1], f.lock(f.ctx, f.reader(client)), f.lock(f.ctx, f.reader(f.client()))} {
-		f.refused(f.ctx, f.writer(client), leash.ErrNotAcquired)
-		f.ok(hold.Unlock())
+	for _, hold := range []*leash.Hold{first, siblings[1], f.Lock(readLock(f, client)), f.Lock(readLock(f, f.Client()))} {
+		f.Refused(f.Ctx, writeLock(f, client), leash.ErrNotAcquired)
+		f.OK(hold.Unlock())
 	}
-	f.awaitNothingLeft()
-	equal(f, f.holdKeys(owner), 0)
+	f.AwaitNothingLeft()
+	Equal(f, holdKeys(f, owner), 0)
 }
 
-func oneWriteReleaseAdmitsAll(f *fixture) {
-	write := f.lock(f.ctx, f.writer(f.client(leash.WithLease(time.Hour))))
-	var readers []<-chan outcome
+func oneWriteReleaseAdmitsAll(f *Fixture) {
+	write := f.Lock(writeLock(f, f.Client(leash.WithLease(time.Hour))))
+	var readers []<-chan Outcome
 	for range 3 {
-		client := f.client(leash.WithoutRechecks())
+		client := f.Client(leash.WithoutRechecks())
 		for range 5 {
-			readers = append(readers, begin(f.ctx, f.reader(client)))
+			readers = append(readers, Begin(f.Ctx, readLock(f, client)))
 		}
 	}
-	f.awaitQueue(3)
-	notYet(f, readers[0])
-	nextWrite := begin(f.ctx, f.writer(f.client(leash.WithoutRechecks())))
-	f.awaitQueue(4)
-	f.ok(write.Unlock())
+	f.AwaitQueue(3)
+	NotYet(f, readers[0])
+	nextWrite := Begin(f.Ctx, writeLock(f, f.Client(leash.WithoutRechecks())))
+	f.AwaitQueue(4)
+	f.OK(write.Unlock())
 	var holds []*leash.Hold
 	for _, reader := range readers {
-		holds = append(holds, f.granted(reader))
+		holds = append(holds, f.Granted(reader))
 	}
-	notYet(f, nextWrite)
+	NotYet(f, nextWrite)
 	for _, hold := range holds {
-		f.ok(hold.Unlock())
+		f.OK(hold.Unlock())
 	}
-	f.ok(f.granted(nextWrite).Unlock())
+	f.OK(f.Granted(nextWrite).Unlock())
 }
 
-func writerReadsAndWritesAgain(f *fixture) {
-	client := f.client()
-	write := f.lock(f.ctx, f.writer(client))
-	read := f.lock(write.Context(), f.reader(client))
-	again := f.lock(read.Context(), f.writer(client))
-	for field, count := range f.redis().Hash(f.name) {
+func writerReadsAndWritesAgain(f *Fixture) {
+	client := f.Client()
+	write := f.Lock(writeLock(f, client))
+	read := f.Must(readLock(f, client).Lock(write.Context()))
+	again := f.Must(writeLock(f, client).Lock(read.Context()))
+	for field, count := range f.Redis().Hash(f.Key) {
 		switch {
 		case field == "mode":
-			equal(f, count, "write")
+			Equal(f, count, "write")
 		case strings.HasSuffix(field, ":write"):
-			equal(f, count, "2")
+			Equal(f, count, "2")
 		default:
-			equal(f, count, "1")
+			Equal(f, count, "1")
 		}
 	}
-	f.refused(write.Context(), f.reader(client), leash.ErrNotAcquired) // beside the inner writer
-	f.ok(again.Unlock())
-	f.ok(write.Unlock())
+	f.Refused(write.Context(), readLock(f, client), leash.ErrNotAcquired) // beside the inner writer
+	f.OK(again.Unlock())
+	f.OK(write.Unlock())
 
-	f.refused(f.ctx, f.reader(f.client()), leash.ErrNotAcquired) // no downgrade
-	f.refused(context.WithoutCancel(read.Context()), f.writer(client), leash.ErrWouldDeadlock)
-	f.ok(read.Unlock())
-	f.awaitNothingLeft()
+	f.Refused(f.Ctx, readLock(f, f.Client()), leash.ErrNotAcquired) // no downgrade
+	f.Refused(context.WithoutCancel(read.Context()), writeLock(f, client), leash.ErrWouldDeadlock)
+	f.OK(read.Unlock())
+	f.AwaitNothingLeft()
 }
 
-func twoReadersInWriteBothWrite(f *fixture) {
-	client := f.client()
-	write := f.lock(f.ctx, f.writer(client))
+func twoReadersInWriteBothWrite(f *Fixture) {
+	client := f.Client()
+	write := f.Lock(writeLock(f, client))
 	results := make(chan error, 2)
-	for _, read := range []*leash.Hold{f.lock(write.Context(), f.reader(client)), f.lock(write.Context(), f.reader(client))} {
+	for _, read := range []*leash.Hold{f.Must(readLock(f, client).Lock(write.Context())), f.Must(readLock(f, client).Lock(write.Context()))} {
 		go func() {
-			results <- f.writer(client).Do(read.Context(), func(context.Context) error { return nil })
+			results <- writeLock(f, client).Do(read.Context(), Nothing)
 			_ = read.Unlock()
 		}()
 	}
-	f.is(receive(f, results), leash.ErrWouldDeadlock)
-	f.ok(receive(f, results))
+	f.Is(Receive(f, results), leash.ErrWouldDeadlock)
+	f.OK(Receive(f, results))
 }
 
-func maxWaitersSparesReaders(f *fixture) {
-	lock := f.client().GetReadWriteLock(f.name, leash.MaxWaiters(2))
-	f.lock(f.ctx, lock.ReadLock())
-	f.refused(f.ctx, lock.WriteLock(), leash.ErrNotAcquired)
-	var readers []<-chan outcome
+func maxWaitersSparesReaders(f *Fixture) {
+	lock := f.Client().GetReadWriteLock(f.Key, leash.MaxWaiters(2))
+	f.Lock(lock.ReadLock())
+	f.Refused(f.Ctx, lock.WriteLock(), leash.ErrNotAcquired)
+	var readers []<-chan Outcome
 	for range 20 {
-		readers = append(readers, begin(f.ctx, lock.ReadLock()))
+		readers = append(readers, Begin(f.Ctx, lock.ReadLock()))
 	}
 	for _, reader := range readers {
-		f.granted(reader)
+		f.Granted(reader)
 	}
 }
 
-func waitingWriterHoldsBackReaders(f *fixture) {
-	client := f.client()
-	read := f.lock(f.ctx, f.reader(client))
-	ctx, quit := context.WithCancel(f.ctx)
-	write := begin(ctx, f.writer(f.client()))
-	f.awaitQueue(1)
-	f.refused(f.ctx, f.reader(client), leash.ErrNotAcquired)
-	f.ok(f.lock(read.Context(), f.reader(client)).Unlock())
+func waitingWriterHoldsBackReaders(f *Fixture) {
+	client := f.Client()
+	read := f.Lock(readLock(f, client))
+	ctx, quit := context.WithCancel(f.Ctx)
+	write := Begin(ctx, writeLock(f, f.Client()))
+	f.AwaitQueue(1)
+	f.Refused(f.Ctx, readLock(f, client), leash.ErrNotAcquired)
+	f.OK(f.Must(readLock(f, client).Lock(read.Context())).Unlock())
 
-	heldBack := begin(f.ctx, f.reader(f.client(leash.WithoutRechecks())))
-	f.awaitQueue(2)
+	heldBack := Begin(f.Ctx, readLock(f, f.Client(leash.WithoutRechecks())))
+	f.AwaitQueue(2)
 	quit()
-	f.is(receive(f, write).err, context.Canceled)
-	f.granted(heldBack)
+	f.Is(Receive(f, write).Err, context.Canceled)
+	f.Granted(heldBack)
 }
 
-func neitherSideStarves(f *fixture) {
-	for _, sides := range [][2]func(*leash.Client) leash.Locker{{f.reader, f.writer}, {f.writer, f.reader}} {
-		ctx, stop := context.WithCancel(f.ctx)
-		var stream sync.WaitGroup
-		for _, client := range []*leash.Client{f.client(), f.client()} {
-			for range 3 {
-				stream.Go(func() {
-					for ctx.Err() == nil {
-						_ = sides[0](client).Do(ctx, func(context.Context) error { time.Sleep(5 * time.Millisecond); return nil })
-					}
-				})
-			}
-		}
-		other := sides[1](f.client())
+func neitherSideStarves(f *Fixture) {
+	for _, side := range []Kind{ReadKind, ReadKind.Opposite()} {
+		clients := []*leash.Client{f.Client(), f.Client()}
+		stream := f.Repeat(6, func(ctx context.Context, i int) error {
+			return side.Do(ctx, clients[i%2], f.Key, Sleep(5*time.Millisecond))
+		})
+		other := f.Rival(f.Client(), side, f.Key)
 		for range 10 {
-			f.ok(f.granted(begin(f.ctx, other)).Unlock())
+			other.Passes()
 		}
-		stop()
-		stream.Wait()
+		stream.Stop()
 	}
 }
 
-func deadReaderExpires(f *fixture) {
-	living := f.lock(f.ctx, f.reader(f.client(leash.WithLease(time.Hour))))
-	doomed := f.spawn("hold", "read", "")
-	equal(f, receive(f, doomed.said), "held")
-	doomed.kill()
-	write := begin(f.ctx, f.writer(f.client()))
-	f.awaitQueue(1)
-	f.ok(living.Unlock())
+func deadReaderExpires(f *Fixture) {
+	living := f.Lock(readLock(f, f.Client(leash.WithLease(time.Hour))))
+	doomed := f.SpawnHolder(ReadKind, ShortLease)
+	Equal(f, Receive(f, doomed.Lines), "held")
+	doomed.Kill()
+	write := Begin(f.Ctx, writeLock(f, f.Client()))
+	f.AwaitQueue(1)
+	f.OK(living.Unlock())
 	start := time.Now()
-	f.granted(write)
-	equal(f, time.Since(start) < 10*time.Second, true) // the hash itself had 30 s to live
+	f.Granted(write)
+	Equal(f, time.Since(start) < 10*time.Second, true) // the hash itself had 30 s to live
 }
 
-func readHoldTrusts30Seconds(f *fixture) {
-	f.lock(f.ctx, f.client().GetReadWriteLock(f.name, leash.FixedLease(time.Hour)).ReadLock())
-	ttl := f.redis().Int("PTTL", f.name)
-	equal(f, ttl > 0 && ttl <= 30_000, true)
+func readHoldTrusts30Seconds(f *Fixture) {
+	f.Lock(f.Client().GetReadWriteLock(f.Key, leash.FixedLease(time.Hour)).ReadLock())
+	ttl := f.Redis().Int("PTTL", f.Key)
+	Equal(f, ttl > 0 && ttl <= 30_000, true)
 }
 
-func readerIsRenewedAndLost(f *fixture) {
-	read := f.lock(f.ctx, f.reader(f.client(leash.WithLease(shortLease))))
-	operator := f.client().GetReadWriteLock(f.name, leash.MaxWait(2*shortLease))
-	_, err := operator.WriteLock().Lock(f.ctx)
-	f.is(err, leash.ErrNotAcquired)
-	f.ok(read.Context().Err())
-	freed, err := operator.ForceUnlock(f.ctx)
-	f.ok(err)
-	equal(f, freed, true)
-	receive(f, read.Lost())
-	f.awaitNothingLeft()
+func readerIsRenewedAndLost(f *Fixture) {
+	read := f.Lock(readLock(f, f.Client(leash.WithLease(ShortLease))))
+	operator := f.Client().GetReadWriteLock(f.Key, leash.MaxWait(2*ShortLease))
+	_, err := operator.WriteLock().Lock(f.Ctx)
+	f.Is(err, leash.ErrNotAcquired)
+	f.OK(read.Context().Err())
+	freed, err := operator.ForceUnlock(f.Ctx)
+	f.OK(err)
+	Equal(f, freed, true)
+	Receive(f, read.Lost())
+	f.AwaitNothingLeft()
 }
 
-func hashWithoutModeIsRefused(f *fixture) {
-	client := f.client()
-	hold := f.lock(f.ctx, client.GetLock(f.name))
-	f.refused(f.ctx, f.reader(client), leash.ErrInvalid)
-	f.refused(f.ctx, f.writer(client), leash.ErrInvalid)
-	f.refused(hold.Context(), f.writer(client), leash.ErrInvalid)
-	_, err := client.GetReadWriteLock(f.name).ForceUnlock(f.ctx)
-	f.is(err, leash.ErrInvalid)
-	f.ok(hold.Unlock())
+func hashWithoutModeIsRefused(f *Fixture) {
+	client := f.Client()
+	hold := f.Lock(client.GetLock(f.Key))
+	f.Refused(f.Ctx, readLock(f, client), leash.ErrInvalid)
+	f.Refused(f.Ctx, writeLock(f, client), leash.ErrInvalid)
+	f.Refused(hold.Context(), writeLock(f, client), leash.ErrInvalid)
+	f.Is(ErrorOf(client.GetReadWriteLock(f.Key).ForceUnlock(f.Ctx)), leash.ErrInvalid)
+	f.OK(hold.Unlock())
 }

@@ -1,3 +1,3 @@
-// Package overload tests the promises on real servers, with more callers than a lock can serve and a network in between.
-// It uses the public API only.
+// Package overload tests that a lock with more callers than it can serve goes on at its full rate. Callers beyond that time out,
+// hear the true reason, and cost the rest nothing. Each client gets an even share.
 package overload

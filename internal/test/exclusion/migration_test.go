@@ -1,0 +1,106 @@
+package exclusion
+
+import (
+	"testing"
+	"time"
+
+	"github.com/leash/leash"
+	. "github.com/leash/leash/internal/test/harness"
+	"github.com/leash/leash/internal/test/redistest"
+)
+
+// split moves the locks and leaves their side keys behind.
+func split(w *Workload, m *redistest.Migration) {
+	for _, l := range w.Locks {
+		m.MoveKeys(l.Name)
+	}
+}
+
+func TestSlotMigrationUnderHeldAwaitedAndRenewedLocks(t *testing.T) {
+	t.Parallel()
+	f, c := StartCluster(t, 2, 0)
+	w := f.Workload(0, 2*FaultLease)
+	migration := c.BeginMigration(w.Latch, c.Servers[1])
+	w.IsRenewed()
+
+	split(w, migration)
+	moved := time.Now()
+	for _, p := range w.Locks {
+		if !p.Kind.SideLeases { // the others renew two keys, so they wait until both are on one node
+			w.Renewals.Await(moved, p.Name, p.Hold)
+		}
+	}
+	migration.MoveKeys()
+	w.IsRenewed()
+
+	migration.Finish()
+	w.IsRenewed()
+	w.Finish()
+}
+
+func TestUnlockDuringSlotMigration(t *testing.T) {
+	t.Parallel()
+	for stage, advance := range map[string]func(*Workload, *redistest.Migration){
+		"no key moved":   func(*Workload, *redistest.Migration) {},
+		"keys split":     split,
+		"all keys moved": func(_ *Workload, m *redistest.Migration) { m.MoveKeys() },
+	} {
+		t.Run(stage, func(t *testing.T) {
+			t.Parallel()
+			f, c := StartCluster(t, 2, 0)
+			w := f.Workload(0, Forever)
+			migration := c.BeginMigration(w.Latch, c.Servers[1])
+			advance(w, migration)
+			w.Reenters()
+			w.Unlock()
+			migration.Finish()
+			w.AdmitWaiters()
+		})
+	}
+}
+
+func TestLockDuringSlotMigration(t *testing.T) {
+	t.Parallel()
+	f, c := StartCluster(t, 2, 0)
+	one, other := f.Client(), f.Client()
+	callers := map[string]Caller{}
+	for _, k := range Kinds(Lockable, InOneSlot) {
+		callers[k.Name] = f.Caller(one, k, InSlot(k.Name, 0))
+	}
+	migration := c.BeginMigration(InSlot("any", 0), c.Servers[1])
+
+	// These need one key only, and go on as usual.
+	for _, k := range Kinds(Lockable, InOneSlot, func(k Kind) bool { return !k.SideLeases && !k.Fair && !k.Fenced }) {
+		hold := callers[k.Name].Lock()
+		f.Caller(other, k, InSlot(k.Name, 0)).IsKeptOut()
+		f.OK(hold.Unlock())
+		delete(callers, k.Name)
+	}
+	latch := one.GetCountDownLatch(InSlot("latch", 0))
+	f.OK(ErrorOf(latch.TrySetCount(f.Ctx, 1)))
+	f.OK(latch.CountDown(f.Ctx))
+	f.OK(latch.Wait(f.Ctx))
+
+	// The others wait for the slot to settle, as in an outage.
+	var waiting []<-chan Outcome
+	for _, caller := range callers {
+		waiting = append(waiting, caller.Begin())
+	}
+	f.IsOutage(f.Caller(other, ReadKind, InSlot("impatient", 0), leash.MaxWait(Briefly)).Fails())
+	migration.Finish()
+	for _, result := range waiting {
+		f.OK(f.Granted(result).Unlock())
+	}
+}
+
+func TestForceUnlockDuringSlotMigration(t *testing.T) {
+	t.Parallel()
+	f, c := StartCluster(t, 2, 0)
+	name := InSlot("n", 0)
+	hold := f.Caller(f.Client(), LockKind, name).Lock()
+	c.BeginMigration(name, c.Servers[1])
+	freed, err := f.Client(leash.WithOutageTimeout(10 * time.Second)).GetLock(name).ForceUnlock(f.Ctx)
+	f.OK(err)
+	Equal(f, freed, true)
+	f.Is(hold.Unlock(), leash.ErrLost)
+}

@@ -1,2 +1,0 @@
-// Package jobs tests once and election on each kind of server.
-package jobs

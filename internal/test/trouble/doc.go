@@ -1,2 +1,0 @@
-// Package trouble tests how a client explains outages and mistakes, and how it stops.
-package trouble
