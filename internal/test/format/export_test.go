@@ -4,12 +4,12 @@ import (
 	"context"
 	"encoding/base64"
 	"encoding/binary"
-	"errors"
 	"hash/crc32"
 	"testing"
 	"time"
 
 	"github.com/leash/leash"
+	. "github.com/leash/leash/internal/test/harness"
 )
 
 // Exports of app:stock, by the stranger with the token 42, and by its unfenced importer.
@@ -18,19 +18,19 @@ const (
 	goldenReexport = "leash1.AAAAAAAAAAAACWFwcDpzdG9jazAwMDAwMDAwLTAwMDAtNDAwMC04MDAwLTAwMDAwMDAwMDAwMDpvbGQjNy4xS9TReg"
 )
 
-func (s *scene) imported(exported string) context.Context {
+func (s *store) imported(exported string) context.Context {
 	s.Helper()
-	ctx, err := s.client.Import(s.ctx, exported)
-	s.check(err)
+	ctx, err := s.client.Import(s.Ctx, exported)
+	s.OK(err)
 	return ctx
 }
 
 func TestExportString(t *testing.T) {
-	onEachServer(t, func(s *scene) {
+	onEachServer(t, func(s *store) {
 		s.redis.Do("SET", "redisson_lock_token:{app:stock}", "257")
-		hold := s.must(s.client.GetLock("stock", leash.RedissonTokens()).Lock(s.ctx))
+		hold := s.Lock(s.client.GetLock("stock", leash.RedissonTokens()))
 		got, err := leash.Export(hold.Context(), "stock")
-		s.check(err)
+		s.OK(err)
 
 		raw := []byte("\x00\x00\x00\x00\x00\x00\x01\x02" + "\x00\x09" + "app:stock" + s.holder(""))
 		raw = binary.BigEndian.AppendUint32(raw, crc32.ChecksumIEEE(raw))
@@ -41,24 +41,22 @@ func TestExportString(t *testing.T) {
 }
 
 func TestGoldenExportJoins(t *testing.T) {
-	onEachServer(t, func(s *scene) {
+	onEachServer(t, func(s *store) {
 		lock, ctx, wantMessages := s.client.GetLock("stock"), s.imported(goldenExport), s.overhear()
-		if _, err := lock.Lock(ctx); !errors.Is(err, leash.ErrLost) {
-			s.Fatalf("joining an absent exporter gave %v, want ErrLost", err)
-		}
+		s.Is(ErrorOf(lock.Lock(ctx)), leash.ErrLost)
 		s.redis.Do("HSET", key, stranger, "1")
 		s.redis.Do("PEXPIRE", key, "300000")
 
 		since := s.micros()
-		hold := s.must(lock.Lock(ctx))
+		hold := s.Must(lock.Lock(ctx))
 		importer := s.holder(".1")
 		s.wantHash(map[string]string{stranger: "1", importer: "1"})
 		s.wantKeys(key, leases)
 		s.wantTTL(key, lease)
 		s.wantDeadline(leases, importer, since, lease)
-		s.wantBetween("the exporter's time left", s.score(leases, stranger)-since/1000, 240_000, 360_000)
+		Between(s, "the exporter's time left", s.score(leases, stranger)-since/1000, 240_000, 360_000)
 		token, _ := leash.Token(hold.Context(), "stock")
-		s.wantBetween("the token", token, 42, 42)
+		Between(s, "the token", token, 42, 42)
 
 		_, cancel := s.await(ctx, lock, "app:stock:leash:queue:1:00ha", ".1")
 		cancel()
@@ -66,28 +64,28 @@ func TestGoldenExportJoins(t *testing.T) {
 		// The exporter dies, so the importer is the last to leave.
 		s.redis.Do("ZADD", leases, s.in(-time.Second), stranger)
 		s.enqueue(queue, second, time.Hour)
-		s.check(hold.Unlock())
+		s.OK(hold.Unlock())
 		s.wantKeys(queue)
 		wantMessages("redisson_lock__channel:{app:stock} 0", strangerChannel+" "+second)
 	})
 }
 
 func TestImporterWrittenByHand(t *testing.T) {
-	onEachServer(t, func(s *scene) {
+	onEachServer(t, func(s *store) {
 		lock := s.client.GetLock("stock")
 		s.redis.Do("HSET", key, stranger, "1", stranger+".1", "1")
 		s.redis.Do("PEXPIRE", key, "3600000")
 		s.redis.Do("ZADD", leases, s.in(time.Hour), stranger, s.in(time.Hour), stranger+".1")
-		s.wantRefused(lock.TryLock(s.imported(goldenExport)))
+		s.Refused(s.imported(goldenExport), lock, leash.ErrNotAcquired)
 
-		deeper := s.must(lock.TryLock(s.imported(goldenReexport)))
+		deeper := s.Must(lock.TryLock(s.imported(goldenReexport)))
 		s.wantHash(map[string]string{stranger: "1", stranger + ".1": "1", s.holder(".2"): "1"})
 		_, cancel := s.await(s.imported(goldenReexport), lock, "app:stock:leash:queue:2:0a1y", ".2")
 		cancel()
-		s.check(deeper.Unlock())
+		s.OK(deeper.Unlock())
 
 		s.redis.Do("ZADD", leases, s.in(-time.Second), stranger+".1")
-		s.must(lock.TryLock(s.imported(goldenExport)))
+		s.Must(lock.TryLock(s.imported(goldenExport)))
 		s.wantHash(map[string]string{stranger: "1", s.holder(".1"): "1"})
 	})
 }

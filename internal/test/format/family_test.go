@@ -7,17 +7,17 @@ import (
 	"time"
 
 	"github.com/leash/leash"
-	"github.com/leash/leash/internal/test/redistest"
+	. "github.com/leash/leash/internal/test/harness"
 )
 
 func TestWeightedResizableHold(t *testing.T) {
-	onEachServer(t, func(s *scene) {
+	onEachServer(t, func(s *store) {
 		since := s.micros()
-		hold := s.must(s.client.GetSemaphore("stock", 5, leash.Permits(3), leash.Resizable()).Lock(s.ctx))
+		hold := s.Lock(s.client.GetSemaphore("stock", 5, leash.Permits(3), leash.Resizable()))
 		members := s.redis.Strings("ZRANGE", key, "0", "-1")
 		owner := s.ownerIn(members, "")
-		s.wantBetween("the number of members", int64(len(members)), 4, 4)
-		s.wantBetween("the total", s.score(key, "leash:permits"), -5, -5)
+		Between(s, "the number of members", int64(len(members)), 4, 4)
+		Between(s, "the total", s.score(key, "leash:permits"), -5, -5)
 		for _, member := range []string{owner, owner + ".2", owner + ".3"} {
 			s.wantDeadline(key, member, since, lease)
 			reply := s.redis.Do("ZSCORE", key, member)
@@ -25,16 +25,16 @@ func TestWeightedResizableHold(t *testing.T) {
 				s.Fatalf("the score of %s is %f, want a fraction of 0.5", member, score)
 			}
 		}
-		s.check(hold.Unlock())
+		s.OK(hold.Unlock())
 		s.wantKeys()
 	})
 }
 
 func TestDowngradedWriter(t *testing.T) {
-	onEachServer(t, func(s *scene) {
-		write, wantMessages := s.must(s.client.GetReadWriteLock("stock").WriteLock().Lock(s.ctx)), s.overhear()
+	onEachServer(t, func(s *store) {
+		write, wantMessages := s.Lock(s.client.GetReadWriteLock("stock").WriteLock()), s.overhear()
 		writer := s.holder(":write")
-		s.must(write.Downgrade())
+		s.Must(write.Downgrade())
 		reader := writer[:len(writer)-len(":write")]
 		s.wantHash(map[string]string{"mode": "read", reader: "1"})
 		s.wantKeys(key, leases, "{app:stock}:"+reader+":rwlock_timeout:1")
@@ -44,22 +44,22 @@ func TestDowngradedWriter(t *testing.T) {
 }
 
 func TestLatchRecordsItsOpening(t *testing.T) {
-	onEachServer(t, func(s *scene) {
+	onEachServer(t, func(s *store) {
 		latch, result := s.client.GetCountDownLatch("stock"), make(chan error, 1)
 		s.redis.Do("SET", key, "1")
-		ctx, cancel := context.WithCancel(s.ctx)
+		ctx, cancel := context.WithCancel(s.Ctx)
 		defer cancel()
 		go func() { result <- latch.Wait(ctx) }()
 		var opening []string
-		redistest.Eventually(s, "the waiter has looked", func() bool {
+		s.Eventually("the waiter has looked", func() bool {
 			opening = s.redis.Strings("KEYS", key+":leash:opened:????")
 			return len(opening) == 1
 		})
 		s.wantText(opening[0], "0")
 		since := s.micros()
-		s.check(latch.CountDown(s.ctx))
-		s.check(<-result)
-		s.wantBetween("the opening", s.number(s.redis.Text("GET", opening[0])), since, s.micros())
-		s.wantBetween("its TTL", s.redis.Int("PTTL", opening[0]), 1, (3 * time.Second).Milliseconds())
+		s.OK(latch.CountDown(s.Ctx))
+		s.OK(<-result)
+		Between(s, "the opening", s.number(s.redis.Text("GET", opening[0])), since, s.micros())
+		Between(s, "its TTL", s.redis.Int("PTTL", opening[0]), 1, (3 * time.Second).Milliseconds())
 	})
 }

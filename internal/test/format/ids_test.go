@@ -7,6 +7,7 @@ import (
 	"testing"
 
 	"github.com/leash/leash/idgen"
+	. "github.com/leash/leash/internal/test/harness"
 )
 
 const (
@@ -16,7 +17,7 @@ const (
 
 // The data is what the release before the clock became the default wrote. Only the times were moved into the past.
 func TestStoredSequencesGoOnWithNoOption(t *testing.T) {
-	onEachServer(t, func(s *scene) {
+	onEachServer(t, func(s *store) {
 		s.redis.Do("MSET", "app:plain", "4", "app:plain:leash:allocation:02cn", "1", "{app:plain}:allocation", "5000")
 		s.redis.Do("MSET", "app:spring", "43", "app:spring:leash:allocation:0h0k", "1", "{app:spring}:allocation", "5000")
 		s.redis.Do("MSET", "app:java", "5001", "{app:java}:allocation", "5000") // as RIdGenerator leaves them
@@ -41,10 +42,9 @@ func TestStoredSequencesGoOnWithNoOption(t *testing.T) {
 		s.wantIDs("[33 43 53]", "stepped", idgen.Step(10), idgen.Offset(3))
 		s.wantIDs("[100 102 104]", "striped", idgen.Stripes(3))
 		for _, id := range append(s.drawIDs("clock"), s.drawIDs("clocks", idgen.Stripes(2))...) {
-			s.wantBetween("an ID of the clock's", id, before-10_000, s.micros())
+			Between(s, "an ID of the clock's", id, before-10_000, s.micros())
 		}
-		_, err := s.client.GetOrderNumbers("orders").Next(s.ctx)
-		s.check(err)
+		s.OK(ErrorOf(s.client.GetOrderNumbers("orders").Next(s.Ctx)))
 
 		// That release must be able to go on too.
 		s.wantKeys(stored...)
@@ -58,7 +58,7 @@ func TestStoredSequencesGoOnWithNoOption(t *testing.T) {
 		// A stripe whose master was down when the name was made counts as the first one does.
 		s.redis.Do("DEL", "app:striped:leash:stripe:1:0b3t")
 		s.redis.Do("HSET", "app:striped", "next", "200", "pending:1", "1")
-		s.client = s.newClient()
+		s.client = s.Client()
 		if ids := s.drawIDs("striped", idgen.Stripes(3)); ids[2] > 210 {
 			s.Fatalf("the stripes gave %d", ids)
 		}
@@ -66,43 +66,43 @@ func TestStoredSequencesGoOnWithNoOption(t *testing.T) {
 }
 
 func TestARewindIsRecordedInPlaceOfTheNumber(t *testing.T) {
-	onEachServer(t, func(s *scene) {
+	onEachServer(t, func(s *store) {
 		rewind := func(opts []idgen.Option, lose ...string) *idgen.Generator {
-			ids := s.newClient().GetIDGenerator("stock", append(opts, idgen.Start(1), idgen.Block(1))...)
-			_, err := ids.NextN(s.ctx, 10)
-			s.check(err)
+			ids := s.Client().GetIDGenerator("stock", append(opts, idgen.Start(1), idgen.Block(1))...)
+			_, err := ids.NextN(s.Ctx, 10)
+			s.OK(err)
 			s.redis.Do(lose...)
-			if _, err = ids.Next(s.ctx); !errors.Is(err, idgen.ErrRewound) {
+			if _, err = ids.Next(s.Ctx); !errors.Is(err, idgen.ErrRewound) {
 				s.Fatalf("got %v, want ErrRewound", err)
 			}
 			return ids
 		}
 		ids := rewind(nil, "SET", key, "4")
 		s.wantText(key, "rewound from 11 to 4")
-		s.check(ids.AdvanceTo(s.ctx, 50))
+		s.OK(ids.AdvanceTo(s.Ctx, 50))
 		s.wantText(key, "50")
 
 		s.redis.Do("DEL", key)
 		ids = rewind([]idgen.Option{idgen.Step(2)}, "DEL", key)
 		s.wantHash(map[string]string{"definition": "ids step=2 stripes=1 floor=none", "next": "rewound from 21 to 0"})
-		s.check(ids.AdvanceTo(s.ctx, 50))
+		s.OK(ids.AdvanceTo(s.Ctx, 50))
 		s.wantHash(map[string]string{"definition": "ids step=2 stripes=1 floor=none", "next": "50", "advanced": "50"})
 	})
 }
 
 // drawIDs returns three IDs, each from a reservation of its own, sorted.
-func (s *scene) drawIDs(name string, opts ...idgen.Option) (ids []int64) {
+func (s *store) drawIDs(name string, opts ...idgen.Option) (ids []int64) {
 	s.Helper()
 	for range 3 {
-		id, err := s.client.GetIDGenerator(name, append(opts, idgen.Block(1))...).Next(s.ctx)
-		s.check(err)
+		id, err := s.client.GetIDGenerator(name, append(opts, idgen.Block(1))...).Next(s.Ctx)
+		s.OK(err)
 		ids = append(ids, id)
 	}
 	slices.Sort(ids)
 	return ids
 }
 
-func (s *scene) wantIDs(want, name string, opts ...idgen.Option) {
+func (s *store) wantIDs(want, name string, opts ...idgen.Option) {
 	s.Helper()
 	if got := fmt.Sprint(s.drawIDs(name, opts...)); got != want {
 		s.Fatalf("%s gave %s, want %s", name, got, want)

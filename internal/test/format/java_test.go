@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/leash/leash"
+	. "github.com/leash/leash/internal/test/harness"
 	"github.com/leash/leash/internal/test/redistest"
 )
 
@@ -19,48 +20,47 @@ const (
 func TestFairLockCallsJavasFirstWaiter(t *testing.T) {
 	const everybody = "redisson_lock__channel:{app:stock} 0"
 	const first = "redisson_lock__channel:{app:stock}:" + javaOwner + " 0"
-	onEachServer(t, func(s *scene) {
+	onEachServer(t, func(s *store) {
 		wantMessages := s.overhear()
 		s.redis.Do("RPUSH", "redisson_lock_queue:{app:stock}", javaOwner, javaSecond)
-		s.check(s.must(s.client.GetLock("stock").Lock(s.ctx)).Unlock())
+		s.OK(s.Lock(s.client.GetLock("stock")).Unlock())
 		wantMessages(everybody)
-		s.check(s.must(s.client.GetLock("stock", leash.Fair()).Lock(s.ctx)).Unlock())
+		s.OK(s.Lock(s.client.GetLock("stock", leash.Fair())).Unlock())
 		wantMessages(everybody, first)
-		s.must(s.client.GetLock("stock").Lock(s.ctx))
-		_, err := s.client.GetLock("stock").ForceUnlock(s.ctx)
-		s.check(err)
+		s.Lock(s.client.GetLock("stock"))
+		s.OK(ErrorOf(s.client.GetLock("stock").ForceUnlock(s.Ctx)))
 		wantMessages(everybody, first)
 		s.wantKeys("redisson_lock_queue:{app:stock}")
 
 		s.redis.Do("RPUSH", "redisson_lock_queue:app:{eu}stock", javaOwner)
-		s.check(s.must(s.client.GetLock("{eu}stock", leash.Fair()).Lock(s.ctx)).Unlock())
+		s.OK(s.Lock(s.client.GetLock("{eu}stock", leash.Fair())).Unlock())
 		wantMessages("redisson_lock__channel:app:{eu}stock 0", "redisson_lock__channel:app:{eu}stock:"+javaOwner+" 0")
 	})
 }
 
 // readBesideJava has a Go reader join a Java reader whose lease is about to end, and returns once that has.
-func readBesideJava(t *testing.T, aclRules ...string) (*scene, *leash.Hold) {
+func readBesideJava(t *testing.T, aclRules ...string) (*store, *leash.Hold) {
 	t.Parallel()
 	server := redistest.Start(t)
 	if _, err := server.Try("PEXPIRETIME", key); err != nil {
 		t.Skip("PEXPIRETIME came with Redis 7")
 	}
 	server.Do(append([]string{"ACL", "SETUSER", "app", "on", "nopass", "allkeys", "allchannels", "+@all"}, aclRules...)...)
-	s := newScene(t, "redis://app:any@"+server.Addr, server.Node)
+	s := newStore(At(t, "redis://app:any@"+server.Addr, server.Node))
 	for left := 100 * time.Millisecond; ; left *= 2 {
 		ends := s.in(left)
 		s.redis.Do("HSET", key, "mode", "read", javaOwner, "2")
 		s.redis.Do("PEXPIREAT", key, ends)
-		hold := s.must(s.client.GetReadWriteLock("stock").ReadLock().Lock(s.ctx))
+		hold := s.Lock(s.client.GetReadWriteLock("stock").ReadLock())
 		if s.redis.Int("HEXISTS", key, javaOwner) == 0 { // the machine is too busy for so short a lease
-			s.check(hold.Unlock())
+			s.OK(hold.Unlock())
 			continue
 		}
 		if len(aclRules) == 0 {
 			s.wantText(javaNote, fmt.Sprintf("%d %s", s.redis.Int("PEXPIRETIME", key), ends))
 			s.wantTTL(javaNote, readLease)
 		}
-		redistest.Eventually(t, "Java's lease to end", func() bool { return s.micros()/1000 > s.number(ends) })
+		s.Eventually("Java's lease to end", func() bool { return s.micros()/1000 > s.number(ends) })
 		return s, hold
 	}
 }
@@ -68,10 +68,10 @@ func readBesideJava(t *testing.T, aclRules ...string) (*scene, *leash.Hold) {
 func TestJavaReaderGoesWithItsOwnExpiry(t *testing.T) {
 	s, first := readBesideJava(t)
 	wantMessages := s.overhear()
-	second := s.must(s.client.GetReadWriteLock("stock").ReadLock().Lock(s.ctx))
-	s.check(first.Unlock())
-	s.wantRefused(s.client.GetReadWriteLock("stock").WriteLock().TryLock(s.ctx))
-	s.check(second.Unlock())
+	second := s.Lock(s.client.GetReadWriteLock("stock").ReadLock())
+	s.OK(first.Unlock())
+	s.Refused(s.Ctx, s.client.GetReadWriteLock("stock").WriteLock(), leash.ErrNotAcquired)
+	s.OK(second.Unlock())
 	s.wantKeys(javaNote)
 	wantMessages("redisson_rwlock:{app:stock} 0")
 }
@@ -80,20 +80,20 @@ func TestJavaReaderStaysWhileItMayLive(t *testing.T) {
 	holdKey := "{app:stock}:" + javaOwner + ":rwlock_timeout:"
 	for name, test := range map[string]struct {
 		aclRules []string
-		java     func(*scene)
+		java     func(*store)
 	}{
-		"renewed": {java: func(s *scene) { s.redis.Do("PEXPIRE", key, "30000") }},
-		"renewed in the ms of Go's read": {java: func(s *scene) {
+		"renewed": {java: func(s *store) { s.redis.Do("PEXPIRE", key, "30000") }},
+		"renewed in the ms of Go's read": {java: func(s *store) {
 			s.redis.Do("PEXPIREAT", key, strconv.FormatInt(s.score(leases, s.holder("")), 10))
 		}},
-		"renewed for less":     {java: func(s *scene) { s.redis.Do("PEXPIRE", key, "20000") }},
-		"first hold key":       {java: func(s *scene) { s.redis.Do("SET", holdKey+"1", "1", "PX", "20000") }},
-		"last hold key":        {java: func(s *scene) { s.redis.Do("SET", holdKey+"2", "1", "PX", "20000") }},
-		"note lost":            {java: func(s *scene) { s.redis.Do("DEL", javaNote) }},
+		"renewed for less":     {java: func(s *store) { s.redis.Do("PEXPIRE", key, "20000") }},
+		"first hold key":       {java: func(s *store) { s.redis.Do("SET", holdKey+"1", "1", "PX", "20000") }},
+		"last hold key":        {java: func(s *store) { s.redis.Do("SET", holdKey+"2", "1", "PX", "20000") }},
+		"note lost":            {java: func(s *store) { s.redis.Do("DEL", javaNote) }},
 		"note denied":          {aclRules: []string{"resetkeys", "~app:*"}},
 		"hold keys denied":     {aclRules: []string{"resetkeys", "~app:*", "~" + javaNote}},
 		"as before Redis 7":    {aclRules: []string{"-pexpiretime"}},
-		"count beyond reading": {java: func(s *scene) { s.redis.Do("HSET", key, javaOwner, "1798291703000") }},
+		"count beyond reading": {java: func(s *store) { s.redis.Do("HSET", key, javaOwner, "1798291703000") }},
 	} {
 		t.Run(name, func(t *testing.T) {
 			s, hold := readBesideJava(t, test.aclRules...)
@@ -101,9 +101,9 @@ func TestJavaReaderStaysWhileItMayLive(t *testing.T) {
 				test.java(s)
 			}
 			lock := s.client.GetReadWriteLock("stock")
-			s.check(hold.Unlock())
-			s.check(s.must(lock.ReadLock().Lock(s.ctx)).Unlock())
-			s.wantRefused(lock.WriteLock().TryLock(s.ctx))
+			s.OK(hold.Unlock())
+			s.OK(s.Lock(lock.ReadLock()).Unlock())
+			s.Refused(s.Ctx, lock.WriteLock(), leash.ErrNotAcquired)
 		})
 	}
 }
@@ -113,10 +113,10 @@ func TestNestedReadsLeaveTheNoteValid(t *testing.T) {
 	s, hold := readBesideJava(t)
 	lock, noted := s.client.GetReadWriteLock("stock"), s.redis.Int("PEXPIRETIME", key)
 	for i := 0; i < 2000 && s.redis.Int("PEXPIRETIME", key) == noted; i++ {
-		s.check(s.must(lock.ReadLock().Lock(hold.Context())).Unlock())
+		s.OK(s.Must(lock.ReadLock().Lock(hold.Context())).Unlock())
 	}
-	s.check(hold.Unlock())
-	s.check(s.must(lock.WriteLock().TryLock(s.ctx)).Unlock())
+	s.OK(hold.Unlock())
+	s.OK(s.Must(lock.WriteLock().TryLock(s.Ctx)).Unlock())
 }
 
 // A read that spans two ms must still leave the lock 1 ms short of its deadline.
@@ -124,11 +124,11 @@ func TestReadBesideJavaReadsTheClockOnce(t *testing.T) {
 	s, _ := readBesideJava(t)
 	lock := s.client.GetReadWriteLock("stock").ReadLock()
 	for range 300 {
-		hold := s.must(lock.Lock(s.ctx))
+		hold := s.Lock(lock)
 		deadline := s.score(leases, s.redis.Strings("ZRANGE", leases, "-1", "-1")[0])
 		if expiry := s.redis.Int("PEXPIRETIME", key); expiry != deadline-1 {
 			t.Fatalf("the lock expires at %d, and its last reader at %d", expiry, deadline)
 		}
-		s.check(hold.Unlock())
+		s.OK(hold.Unlock())
 	}
 }

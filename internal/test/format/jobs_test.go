@@ -10,7 +10,7 @@ import (
 
 	"github.com/leash/leash"
 	"github.com/leash/leash/election"
-	"github.com/leash/leash/internal/test/redistest"
+	. "github.com/leash/leash/internal/test/harness"
 	"github.com/leash/leash/once"
 )
 
@@ -18,20 +18,20 @@ const leaderChannel = "app:stock:leash:leader:06op"
 
 var errFailed = errors.New("the work failed")
 
-func (s *scene) plantJob(fields ...string) {
+func (s *store) plantJob(fields ...string) {
 	s.redis.Do("DEL", key)
 	s.redis.Do(append([]string{"HSET", key}, fields...)...)
 	s.redis.Do("PEXPIRE", key, "60000")
 }
 
 func TestOnceRunsAndKeepsItsResult(t *testing.T) {
-	onEachServer(t, func(s *scene) {
+	onEachServer(t, func(s *store) {
 		job, wantMessages := s.client.GetOnce("stock", time.Hour), s.overhear()
 		var owner string
 		run := func(result string, failure error) {
 			s.Helper()
 			s.redis.Do("DEL", key, queue)
-			_, err := job.Do(s.ctx, func(context.Context) ([]byte, error) {
+			_, err := job.Do(s.Ctx, func(context.Context) ([]byte, error) {
 				owner = s.holder("")
 				s.wantKeys(key)
 				s.wantHash(map[string]string{"kind": "once", owner: "1"})
@@ -40,9 +40,7 @@ func TestOnceRunsAndKeepsItsResult(t *testing.T) {
 				s.enqueue(queue, second, time.Minute)
 				return []byte(result), failure
 			})
-			if !errors.Is(err, failure) {
-				s.Fatal(err)
-			}
+			s.Is(err, failure)
 		}
 
 		run("", errFailed)
@@ -60,10 +58,10 @@ func TestOnceRunsAndKeepsItsResult(t *testing.T) {
 }
 
 func TestOnceOfAnotherClient(t *testing.T) {
-	onEachServer(t, func(s *scene) {
+	onEachServer(t, func(s *store) {
 		do := func(want string, wantErr error) {
 			s.Helper()
-			got, err := s.client.GetOnce("stock", time.Hour, leash.MaxWait(0)).Do(s.ctx, func(context.Context) ([]byte, error) { return nil, errFailed })
+			got, err := s.client.GetOnce("stock", time.Hour, leash.MaxWait(0)).Do(s.Ctx, func(context.Context) ([]byte, error) { return nil, errFailed })
 			if string(got) != want || !errors.Is(err, wantErr) {
 				s.Fatalf("Do gave %q and %v, want %q and %v", got, err, want, wantErr)
 			}
@@ -78,11 +76,11 @@ func TestOnceOfAnotherClient(t *testing.T) {
 }
 
 func TestElectionHoldsItsLeaderAndTerm(t *testing.T) {
-	onEachServer(t, func(s *scene) {
+	onEachServer(t, func(s *store) {
 		wantMessages, since := s.overhear(), s.micros()
-		s.check(s.client.GetElection("stock").Run(s.ctx, "10.0.0.7", func(ctx context.Context) error {
+		s.OK(s.client.GetElection("stock").Run(s.Ctx, "10.0.0.7", func(ctx context.Context) error {
 			term, _ := leash.Token(ctx, "stock")
-			s.wantBetween("the term", term, since, s.micros())
+			Between(s, "the term", term, since, s.micros())
 			s.wantKeys(key, "app:leash:fence")
 			s.wantText("app:leash:fence", strconv.FormatInt(term, 10))
 			s.wantHash(map[string]string{"kind": "election", s.holder(""): "1", "id": "10.0.0.7", "term": strconv.FormatInt(term, 10)})
@@ -98,18 +96,19 @@ func TestElectionHoldsItsLeaderAndTerm(t *testing.T) {
 }
 
 func TestElectionOfAnotherClient(t *testing.T) {
-	onEachServer(t, func(s *scene) {
+	onEachServer(t, func(s *store) {
 		s.plantJob("kind", "election", stranger, "1", "id", "old", "term", "9000000000000001")
 		office := s.client.GetElection("stock")
-		leader, err := office.Leader(s.ctx)
-		if s.check(err); leader != (election.Leader{ID: "old", Term: 9000000000000001}) {
+		leader, err := office.Leader(s.Ctx)
+		s.OK(err)
+		if leader != (election.Leader{ID: "old", Term: 9000000000000001}) {
 			s.Fatalf("the leader is %+v", leader)
 		}
 
 		// The client's Close ends both.
-		go func() { _ = office.Run(s.ctx, "new", func(context.Context) error { return nil }) }()
-		go office.Watch(s.ctx)(func(election.Leader, error) bool { return true })
-		redistest.Eventually(s, "a candidate in the queue, and a watcher on the channel", func() bool {
+		go func() { _ = office.Run(s.Ctx, "new", Nothing) }()
+		go office.Watch(s.Ctx)(func(election.Leader, error) bool { return true })
+		s.Eventually("a candidate in the queue, and a watcher on the channel", func() bool {
 			return s.redis.Int("ZCARD", queue) == 2 && len(s.redis.Strings("PUBSUB", "CHANNELS", leaderChannel)) == 1
 		})
 		s.ownerIn(s.redis.Strings("ZRANGE", queue, "0", "-1"), "")

@@ -2,33 +2,28 @@ package format
 
 import (
 	"context"
-	"errors"
 	"strconv"
 	"testing"
 	"time"
 
 	"github.com/leash/leash"
-	"github.com/leash/leash/internal/test/redistest"
+	. "github.com/leash/leash/internal/test/harness"
 )
 
-// enqueue writes a waiter whose place lasts for d.
-func (s *scene) enqueue(queue, waiter string, d time.Duration) {
+// enqueue writes a waiter whose queue entry lasts for d.
+func (s *store) enqueue(queue, waiter string, d time.Duration) {
 	arrival := s.micros() + s.redis.Int("ZCARD", queue) // never the same microsecond twice
 	s.redis.Do("ZADD", queue, strconv.FormatInt(arrival-4503599627370496, 10), waiter, s.in(d), "!"+waiter)
 }
 
 // await starts a Lock that must wait. It returns the waiter's name, and a function that cancels the call.
-func (s *scene) await(ctx context.Context, lock leash.Locker, queue, ending string) (waiter string, cancel func()) {
+func (s *store) await(ctx context.Context, lock leash.Locker, queue, ending string) (waiter string, cancel func()) {
 	s.Helper()
 	ctx, stop := context.WithCancel(ctx)
 	s.Cleanup(stop)
-	result := make(chan error, 1)
-	go func() {
-		_, err := lock.Lock(ctx)
-		result <- err
-	}()
+	result := Begin(ctx, lock)
 	var members []string
-	redistest.Eventually(s.T, "a waiter in "+queue, func() bool {
+	s.Eventually("a waiter in "+queue, func() bool {
 		members = s.redis.Strings("ZRANGE", queue, "0", "-1")
 		return len(members) > 0
 	})
@@ -38,86 +33,90 @@ func (s *scene) await(ctx context.Context, lock leash.Locker, queue, ending stri
 	return waiter, func() {
 		s.Helper()
 		stop()
-		if err := <-result; !errors.Is(err, context.Canceled) {
-			s.Fatalf("the waiter got %v, want to be cancelled", err)
-		}
-		redistest.Eventually(s.T, "the waiter to leave", func() bool { return s.redis.Int("EXISTS", queue) == 0 })
+		s.Is(Receive(s, result).Err, context.Canceled)
+		s.Eventually("the waiter to leave", func() bool { return s.redis.Int("EXISTS", queue) == 0 })
 	}
 }
 
-// exclusive lists the kinds of which one hold keeps out the next.
-var exclusive = []struct {
-	name, ending string
-	get          func(*leash.Client) leash.Locker
+// layouts has what differs between the kinds that share a queue: the ending of an owner's name, and what a release tells Java.
+var layouts = map[string]struct {
+	ending       string
 	announcement []string
 }{
-	{"lock", "", func(c *leash.Client) leash.Locker { return c.GetLock("stock") }, []string{"redisson_lock__channel:{app:stock} 0"}},
-	{"fair", "", func(c *leash.Client) leash.Locker { return c.GetLock("stock", leash.Fair()) }, []string{"redisson_lock__channel:{app:stock} 0"}},
-	{"writer", ":write", func(c *leash.Client) leash.Locker { return c.GetReadWriteLock("stock").WriteLock() }, []string{"redisson_rwlock:{app:stock} 1"}},
-	{"mutex", "", func(c *leash.Client) leash.Locker { return c.GetMutex("stock") }, nil},
-	{"semaphore", "", func(c *leash.Client) leash.Locker { return c.GetSemaphore("stock", 1) }, nil},
+	"lock":            {"", []string{"redisson_lock__channel:{app:stock} 0"}},
+	"read-write lock": {":write", []string{"redisson_rwlock:{app:stock} 1"}},
+	"mutex":           {},
+	"semaphore":       {},
 }
 
-func TestPlaceInQueue(t *testing.T) {
-	for _, kind := range exclusive {
-		t.Run(kind.name, func(t *testing.T) {
-			onEachServer(t, func(s *scene) {
-				s.must(kind.get(s.newClient()).Lock(s.ctx))
-				since := s.micros()
-				waiter, cancel := s.await(s.ctx, kind.get(s.client), queue, kind.ending)
-				s.wantKeys(key, queue)
-				s.wantBetween("the arrival", s.score(queue, waiter)+4503599627370496, since, s.micros())
-				s.wantDeadline(queue, "!"+waiter, since, 2500*time.Millisecond)
-				s.wantBetween("the queue's TTL", s.redis.Int("PTTL", queue), 0, 2500)
-				redistest.Eventually(s.T, "the waiter to subscribe", func() bool {
-					return len(s.redis.Strings("PUBSUB", "CHANNELS", "app:leash:wake:"+waiter[:36])) == 1
-				})
-				cancel()
+// eachQueuedKind runs test for the kinds of which one hold keeps out the next. It leaves out those that write
+// a further key, for a token or a second name, and those whose release wakes several waiters. They have tests of their own.
+func eachQueuedKind(t *testing.T, test func(s *store, ending string, announcement []string)) {
+	for _, k := range Kinds(Exclusive, func(k Kind) bool { return !k.Fenced && k.Partner == nil && k.Permits <= 1 }) {
+		t.Run(k.Name, func(t *testing.T) {
+			layout, ok := layouts[k.Layout]
+			Equal(t, ok, true)
+			onEachServer(t, func(s *store) {
+				s.Kind = k
+				test(s, layout.ending, layout.announcement)
 			})
 		})
 	}
+}
+
+func TestQueueEntry(t *testing.T) {
+	eachQueuedKind(t, func(s *store, ending string, _ []string) {
+		s.Lock(s.Kind.Get(s.Client(), "stock"))
+		since := s.micros()
+		waiter, cancel := s.await(s.Ctx, s.Kind.Get(s.client, "stock"), queue, ending)
+		s.wantKeys(key, queue)
+		Between(s, "the arrival", s.score(queue, waiter)+4503599627370496, since, s.micros())
+		s.wantDeadline(queue, "!"+waiter, since, 2500*time.Millisecond)
+		Between(s, "the queue's TTL", s.redis.Int("PTTL", queue), 0, 2500)
+		s.Eventually("the waiter to subscribe", func() bool {
+			return len(s.redis.Strings("PUBSUB", "CHANNELS", "app:leash:wake:"+waiter[:36])) == 1
+		})
+		cancel()
+	})
 }
 
 func TestQueueWrittenByHand(t *testing.T) {
-	for _, kind := range exclusive {
-		t.Run(kind.name, func(t *testing.T) {
-			onEachServer(t, func(s *scene) {
-				lock, wantMessages := kind.get(s.client), s.overhear()
-				hold := s.must(lock.Lock(s.ctx))
-				first, next := stranger+kind.ending, second+kind.ending
-				s.enqueue(queue, first, time.Hour)
-				s.enqueue(queue, next, time.Hour)
-				s.check(hold.Unlock())
-				wantMessages(append([]string{strangerChannel + " " + first}, kind.announcement...)...)
+	eachQueuedKind(t, func(s *store, ending string, announcement []string) {
+		lock, wantMessages := s.Kind.Get(s.client, "stock"), s.overhear()
+		hold := s.Lock(lock)
+		first, next := stranger+ending, second+ending
+		s.enqueue(queue, first, time.Hour)
+		s.enqueue(queue, next, time.Hour)
+		s.OK(hold.Unlock())
+		wantMessages(append([]string{strangerChannel + " " + first}, announcement...)...)
 
-				// The lock is promised to the live waiters, and the dead go together.
-				for _, waiter := range []string{first, next} {
-					s.wantRefused(lock.TryLock(s.ctx))
-					s.redis.Do("ZADD", queue, s.in(-time.Second), "!"+waiter)
-				}
-				s.must(lock.TryLock(s.ctx))
-				s.wantKeys(key)
-			})
-		})
-	}
+		// The lock is promised to the live waiters, and the dead go together.
+		for _, waiter := range []string{first, next} {
+			s.Refused(s.Ctx, lock, leash.ErrNotAcquired)
+			s.redis.Do("ZADD", queue, s.in(-time.Second), "!"+waiter)
+		}
+		s.Must(lock.TryLock(s.Ctx))
+		s.wantKeys(key)
+	})
 }
 
 // The recheck is a second after the last attempt, and load can only delay: one sooner grant proves the message.
 func TestWaiterHearsItsName(t *testing.T) {
-	onEachServer(t, func(s *scene) {
+	onEachServer(t, func(s *store) {
 		for range 20 {
 			s.redis.Do("SET", key, stranger, "PX", "600000")
 			start, result := time.Now(), make(chan error, 1)
-			go func() { result <- s.client.GetMutex("stock").Do(s.ctx, func(context.Context) error { return nil }) }()
+			go func() { result <- s.client.GetMutex("stock").Do(s.Ctx, Nothing) }()
 			var members []string
-			redistest.Eventually(s.T, "a subscribed waiter", func() bool {
+			s.Eventually("a subscribed waiter", func() bool {
 				members = s.redis.Strings("ZRANGE", queue, "0", "0")
 				return len(members) == 1 && len(s.redis.Strings("PUBSUB", "CHANNELS", "app:leash:wake:*")) == 1
 			})
 			time.Sleep(100 * time.Millisecond) // subscribing makes it ask once more
 			s.redis.Do("DEL", key)
 			s.redis.Do("PUBLISH", "app:leash:wake:"+members[0][:36], members[0])
-			if s.check(<-result); time.Since(start) < time.Second {
+			s.OK(<-result)
+			if time.Since(start) < time.Second {
 				return
 			}
 		}
@@ -126,14 +125,14 @@ func TestWaiterHearsItsName(t *testing.T) {
 }
 
 func TestSideKeysOfNamesWithBraces(t *testing.T) {
-	onEachServer(t, func(s *scene) {
+	onEachServer(t, func(s *store) {
 		for name, queue := range map[string]string{
 			"{eu}stock": "app:{eu}stock:leash:queue:0000",
 			"a}b":       "app:a}b:leash:queue:00in",
 			"a{}b":      "app:a{}b:leash:queue:01ai",
 		} {
-			s.must(s.newClient().GetLock(name).Lock(s.ctx))
-			_, cancel := s.await(s.ctx, s.client.GetLock(name), queue, "")
+			s.Lock(s.Client().GetLock(name))
+			_, cancel := s.await(s.Ctx, s.client.GetLock(name), queue, "")
 			cancel()
 		}
 	})
@@ -141,9 +140,9 @@ func TestSideKeysOfNamesWithBraces(t *testing.T) {
 
 // The test's own listener passes for Java, so the release takes two steps.
 func TestReleaseInTheBackgroundWakesTheQueue(t *testing.T) {
-	onEachServer(t, func(s *scene) {
+	onEachServer(t, func(s *store) {
 		wantMessages := s.overhear()
-		hold := s.must(s.client.GetLock("stock", leash.FixedLease(2*time.Second)).Lock(s.ctx))
+		hold := s.Lock(s.client.GetLock("stock", leash.FixedLease(2*time.Second)))
 		owner := s.redis.Strings("HKEYS", key)[0]
 		<-hold.Lost()
 		s.redis.Do("DEL", key)

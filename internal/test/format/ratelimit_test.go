@@ -5,13 +5,15 @@ import (
 	"regexp"
 	"testing"
 	"time"
+
+	. "github.com/leash/leash/internal/test/harness"
 )
 
 func TestRateLimiterIsADebtInAHash(t *testing.T) {
-	onEachServer(t, func(s *scene) {
+	onEachServer(t, func(s *store) {
 		limiter, before := s.client.GetRateLimiter("stock", 10, 10*time.Hour), s.micros()
-		_, err := limiter.AllowN(s.ctx, 3)
-		s.check(err)
+		_, err := limiter.AllowN(s.Ctx, 3)
+		s.OK(err)
 		s.wantKeys(key)
 		debt := s.redis.Text("HGET", key, "leash:debt")
 		s.wantHash(map[string]string{"leash:debt": debt})
@@ -19,13 +21,13 @@ func TestRateLimiterIsADebtInAHash(t *testing.T) {
 		if match == nil {
 			s.Fatalf("the debt is %q", debt)
 		}
-		s.wantBetween("the time of the count", s.number(match[1]), before, s.micros())
+		Between(s, "the time of the count", s.number(match[1]), before, s.micros())
 		s.wantTTL(key, 3*time.Hour+time.Second)
 
 		// Three quarters of a permit were repaid, and half an hour earns half of one.
 		s.redis.Do("HSET", key, "leash:debt", fmt.Sprint(9, int64(3<<50), s.micros()-30*60e6))
-		result, err := limiter.AllowN(s.ctx, 3)
-		s.check(err)
+		result, err := limiter.AllowN(s.Ctx, 3)
+		s.OK(err)
 		if result.Allowed || result.Remaining != 2 || result.RetryAfter.Round(5*time.Minute) != 45*time.Minute {
 			s.Fatalf("another client's debt gave %+v", result)
 		}

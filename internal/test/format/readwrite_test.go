@@ -4,16 +4,18 @@ import (
 	"errors"
 	"testing"
 	"time"
+
+	"github.com/leash/leash"
 )
 
 // readLease caps a reader's lease.
 const readLease = 30 * time.Second
 
 func TestReader(t *testing.T) {
-	onEachServer(t, func(s *scene) {
+	onEachServer(t, func(s *store) {
 		lock, wantMessages, since := s.client.GetReadWriteLock("stock").ReadLock(), s.overhear(), s.micros()
-		outer := s.must(lock.Lock(s.ctx))
-		inner := s.must(lock.Lock(outer.Context()))
+		outer := s.Lock(lock)
+		inner := s.Must(lock.Lock(outer.Context()))
 		reader := s.holder("")
 		holdKey := "{app:stock}:" + reader + ":rwlock_timeout:"
 		s.wantHash(map[string]string{"mode": "read", reader: "2"})
@@ -24,84 +26,84 @@ func TestReader(t *testing.T) {
 			s.wantTTL(key, readLease)
 		}
 
-		s.check(inner.Unlock())
+		s.OK(inner.Unlock())
 		s.wantKeys(key, leases, holdKey+"1")
-		s.check(outer.Unlock())
+		s.OK(outer.Unlock())
 		s.wantKeys()
 		wantMessages("redisson_rwlock:{app:stock} 0")
 
-		tagged := s.must(s.client.GetReadWriteLock("{eu}stock").ReadLock().Lock(s.ctx))
+		tagged := s.Lock(s.client.GetReadWriteLock("{eu}stock").ReadLock())
 		reader = s.ownerIn(s.redis.Strings("HKEYS", "app:{eu}stock"), "")
 		s.wantKeys("app:{eu}stock", "app:{eu}stock:leash:leases:0000", "app:{eu}stock:"+reader+":rwlock_timeout:1")
-		s.check(tagged.Unlock())
+		s.OK(tagged.Unlock())
 		wantMessages("redisson_rwlock:app:{eu}stock 0")
 	})
 }
 
 func TestWriter(t *testing.T) {
-	onEachServer(t, func(s *scene) {
+	onEachServer(t, func(s *store) {
 		lock, wantMessages := s.client.GetReadWriteLock("stock"), s.overhear()
-		write := s.must(lock.WriteLock().Lock(s.ctx))
+		write := s.Lock(lock.WriteLock())
 		writer := s.holder(":write")
 		s.wantHash(map[string]string{"mode": "write", writer: "1"})
 		s.wantTTL(key, lease)
 
-		again := s.must(lock.WriteLock().Lock(write.Context()))
-		read := s.must(lock.ReadLock().Lock(again.Context()))
+		again := s.Must(lock.WriteLock().Lock(write.Context()))
+		read := s.Must(lock.ReadLock().Lock(again.Context()))
 		reader := writer[:len(writer)-len(":write")]
 		s.wantHash(map[string]string{"mode": "write", writer: "2", reader: "1"})
 		s.wantKeys(key)
 
-		s.check(errors.Join(again.Unlock(), write.Unlock()))
+		s.OK(errors.Join(again.Unlock(), write.Unlock()))
 		s.wantHash(map[string]string{"mode": "write", writer: "1", reader: "1"})
-		s.check(read.Unlock())
+		s.OK(read.Unlock())
 		s.wantKeys()
 		wantMessages("redisson_rwlock:{app:stock} 1")
 	})
 }
 
 func TestReaderWrittenByHand(t *testing.T) {
-	onEachServer(t, func(s *scene) {
+	onEachServer(t, func(s *store) {
 		lock := s.client.GetReadWriteLock("stock")
 		s.redis.Do("HSET", key, "mode", "read", stranger, "1")
 		s.redis.Do("PEXPIRE", key, "3600000")
 		s.redis.Do("ZADD", leases, s.in(time.Hour), stranger)
-		s.check(s.must(lock.ReadLock().TryLock(s.ctx)).Unlock())
+		s.OK(s.Must(lock.ReadLock().TryLock(s.Ctx)).Unlock())
 		s.wantHash(map[string]string{"mode": "read", stranger: "1"})
 		s.wantTTL(key, time.Hour)
-		s.wantRefused(lock.WriteLock().TryLock(s.ctx))
+		s.Refused(s.Ctx, lock.WriteLock(), leash.ErrNotAcquired)
 
 		s.redis.Do("ZADD", leases, s.in(-time.Second), stranger)
-		s.must(lock.WriteLock().TryLock(s.ctx))
+		s.Must(lock.WriteLock().TryLock(s.Ctx))
 		s.wantHash(map[string]string{"mode": "write", s.holder(":write"): "1"})
 	})
 }
 
 // Redisson 3.52 lets the hold keys of a live reader expire.
 func TestJavaReaderCountsWithoutHoldKeys(t *testing.T) {
-	onEachServer(t, func(s *scene) {
+	onEachServer(t, func(s *store) {
 		const java = "11111111-1111-4111-8111-111111111111:52"
 		lock := s.client.GetReadWriteLock("stock")
 		s.redis.Do("HSET", key, "mode", "read", java, "1")
 		s.redis.Do("PEXPIRE", key, "3600000")
-		s.check(s.must(lock.ReadLock().TryLock(s.ctx)).Unlock())
-		s.wantRefused(lock.WriteLock().TryLock(s.ctx))
+		s.OK(s.Must(lock.ReadLock().TryLock(s.Ctx)).Unlock())
+		s.Refused(s.Ctx, lock.WriteLock(), leash.ErrNotAcquired)
 		s.wantHash(map[string]string{"mode": "read", java: "1"})
 	})
 }
 
 func TestReadWriteQueueWrittenByHand(t *testing.T) {
-	onEachServer(t, func(s *scene) {
+	onEachServer(t, func(s *store) {
 		lock, wantMessages := s.client.GetReadWriteLock("stock"), s.overhear()
-		hold := s.must(lock.WriteLock().Lock(s.ctx))
+		hold := s.Lock(lock.WriteLock())
 		for _, waiter := range []string{stranger, second, stranger + "1:write", stranger + "2"} {
 			s.enqueue(queue, waiter, time.Hour)
 		}
-		s.check(hold.Unlock())
+		s.OK(hold.Unlock())
 		wantMessages("redisson_rwlock:{app:stock} 1", strangerChannel+" "+stranger, strangerChannel+" "+second)
 
-		s.wantRefused(lock.ReadLock().TryLock(s.ctx))
+		s.Refused(s.Ctx, lock.ReadLock(), leash.ErrNotAcquired)
 		s.redis.Do("ZADD", queue, s.in(-time.Second), "!"+stranger+"1:write")
-		s.must(lock.ReadLock().TryLock(s.ctx))
+		s.Must(lock.ReadLock().TryLock(s.Ctx))
 	})
 }

@@ -144,8 +144,8 @@ func (r *run) fastSteps() (handOffs, combinedCalls int) {
 	return handOffs, combinedCalls
 }
 
-// missedFastPath reports whether a step that the bed allows has not been seen yet.
+// missedFastPath reports whether a step that the topology allows has not been seen yet.
 func (r *run) missedFastPath() bool {
 	handOffs, combinedCalls := r.fastSteps()
-	return len(r.fast) > 0 && (handOffs == 0 || combinedCalls == 0 && r.bed.masterOf == nil)
+	return len(r.fast) > 0 && (handOffs == 0 || combinedCalls == 0 && r.topology.masterOf == nil)
 }

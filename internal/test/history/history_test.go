@@ -8,8 +8,9 @@ import (
 	"testing"
 	"time"
 
-	"github.com/leash/leash/internal/test/leaktest"
 	"github.com/leash/leash/internal/test/redistest"
+
+	. "github.com/leash/leash/internal/test/harness"
 )
 
 var (
@@ -21,28 +22,25 @@ const (
 	// lease is short so that faults outlast it. A busy machine then loses holds, which is no violation.
 	lease  = 500 * time.Millisecond
 	outage = 3 * lease
-	// patience bounds a wait for something that must happen.
-	patience = 30 * time.Second
 )
 
 func TestMain(m *testing.M) {
 	if !redistest.Available() {
 		*duration = 2 * time.Second // a first look; the flag still wins
 	}
-	if !beSleeper() {
-		leaktest.Main(m)
-	}
+	Roles["sleeper"] = beSleeper
+	Main(m)
 }
 
 func TestHistory(t *testing.T) {
-	if deadline, ok := t.Deadline(); ok && time.Until(deadline) < *duration+patience {
+	if deadline, ok := t.Deadline(); ok && time.Until(deadline) < *duration+Patience {
 		t.Fatalf("-history.duration=%v needs a longer -timeout", *duration)
 	}
 	seed, end, all := pickSeed(t), time.Now().Add(*duration), newTotals()
 
 	// Not t.Parallel, which would run only one for each core: they mostly wait.
 	var running sync.WaitGroup
-	for name, start := range map[string]func(*testing.T) *bed{
+	for name, start := range map[string]func(*testing.T) *topology{
 		"miniredis": startMiniredis, "standalone": startStandalone, "cluster": startCluster, "sentinel": startSentinel,
 	} {
 		running.Go(func() {
@@ -54,17 +52,17 @@ func TestHistory(t *testing.T) {
 }
 
 func runRounds(t *testing.T, r *run, end time.Time) {
-	onRedis := r.bed.name != "miniredis"
+	onRedis := r.topology.name != "miniredis"
 	if onRedis {
 		r.sleeper = r.startSleeper()
 		for i := range processCount {
-			r.shops = append(r.shops, startProcess(t, r.bed, fmt.Sprint("shop ", i), false))
+			r.shops = append(r.shops, startProcess(t, r.topology, fmt.Sprint("shop ", i), false))
 		}
 	}
-	for i := 0; i < processCount && !r.bed.acked; i++ { // WithReplicaAck turns hand-off and combining off
-		r.fast = append(r.fast, startProcess(t, r.bed, fmt.Sprint("fast client ", i), true))
+	for i := 0; i < processCount && !r.topology.acked; i++ { // WithReplicaAck turns hand-off and combining off
+		r.fast = append(r.fast, startProcess(t, r.topology, fmt.Sprint("fast client ", i), true))
 	}
-	goesOn := func() bool { return time.Now().Before(end) || r.missedFastPath() && time.Since(end) < patience }
+	goesOn := func() bool { return time.Now().Before(end) || r.missedFastPath() && time.Since(end) < Patience }
 	for more := true; more && !t.Failed(); more = goesOn() {
 		round := r.nextRound()
 		round.play(round.injectFaults)
@@ -80,7 +78,7 @@ func runRounds(t *testing.T, r *run, end time.Time) {
 		if t.Failed() {
 			t.Logf("the faults of round %d:\n%s", round.number, round.record.timeline())
 		}
-		r.totals.add(rounds, r.bed.name, 1)
+		r.totals.add(rounds, r.topology.name, 1)
 	}
 	handOffs, combinedCalls := r.fastSteps()
 	r.totals.add(fastPath, "hand-offs", handOffs)

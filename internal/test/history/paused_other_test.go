@@ -9,4 +9,4 @@ type sleeper struct{}
 
 func (*run) startSleeper() *sleeper       { return nil }
 func (*round) pauseHolds(context.Context) {}
-func beSleeper() bool                     { return false }
+func beSleeper([]string) error            { return nil }

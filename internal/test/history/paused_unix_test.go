@@ -8,26 +8,17 @@ import (
 	"errors"
 	"fmt"
 	"io"
-	"log"
 	"os"
-	"os/exec"
 	"syscall"
 	"time"
 
 	"github.com/leash/leash"
-)
 
-const (
-	sleeperURL = "LEASH_HISTORY_SLEEPER"
-	sleeperAck = "LEASH_HISTORY_SLEEPER_ACK"
+	. "github.com/leash/leash/internal/test/harness"
 )
 
 // sleeper is a client in a child process, which is stopped while it holds a lock.
-type sleeper struct {
-	*exec.Cmd
-	orders  *json.Encoder
-	reports *json.Decoder
-}
+type sleeper struct{ *Process }
 
 // order has the sleeper take a fenced lock or mutex, and report. If it holds the lock, it then stops
 // itself, and reports again after Pause.
@@ -43,17 +34,11 @@ type report struct {
 }
 
 func (r *run) startSleeper() *sleeper {
-	child := exec.Command(os.Args[0])
-	child.Env = append(os.Environ(), sleeperURL+"="+r.bed.url, fmt.Sprint(sleeperAck, "=", r.bed.acked))
-	child.Stderr = os.Stderr
-	in, inErr := child.StdinPipe()
-	out, outErr := child.StdoutPipe()
-	if err := errors.Join(inErr, outErr, child.Start()); err != nil {
-		r.t.Fatal(err)
-	}
-	r.t.Cleanup(func() { _, _ = child.Process.Kill(), child.Wait() })
-	return &sleeper{child, json.NewEncoder(in), json.NewDecoder(out)}
+	return &sleeper{Spawn(r.t, "sleeper", r.topology.url, fmt.Sprint(r.topology.acked))}
 }
+
+// hear reads the sleeper's next report.
+func (s *sleeper) hear(r *report) error { return json.Unmarshal([]byte(<-s.Lines), r) }
 
 // pauseHolds competes for the workers' locks, and pauses by turns for more than the lease and for less.
 func (r *round) pauseHolds(ctx context.Context) {
@@ -73,7 +58,7 @@ func (r *round) pauseHolds(ctx context.Context) {
 func (r *round) pauseHold(o order) error {
 	var before, after report
 	s, called := r.sleeper, r.record.now()
-	if err := errors.Join(s.orders.Encode(o), s.reports.Decode(&before)); err != nil {
+	if err := errors.Join(json.NewEncoder(s.Input).Encode(o), s.hear(&before)); err != nil {
 		return err
 	}
 	r.totals.add(operations, "paused client's lock", 1)
@@ -92,7 +77,7 @@ func (r *round) pauseHold(o order) error {
 	stopped := r.record.now()
 	time.Sleep(o.Pause)
 	frozen := r.record.since(stopped)
-	if err := errors.Join(s.Process.Signal(syscall.SIGCONT), s.reports.Decode(&after)); err != nil {
+	if err := errors.Join(s.Signal(syscall.SIGCONT), s.hear(&after)); err != nil {
 		return err
 	}
 	fault := "paused within the lease"
@@ -114,20 +99,16 @@ func (r *round) pauseHold(o order) error {
 func (s *sleeper) awaitStop() error {
 	for {
 		var status syscall.WaitStatus
-		_, err := syscall.Wait4(s.Process.Pid, &status, syscall.WUNTRACED, nil)
+		_, err := syscall.Wait4(s.Pid, &status, syscall.WUNTRACED, nil)
 		if !errors.Is(err, syscall.EINTR) {
 			return err // if it died instead, its next report fails
 		}
 	}
 }
 
-// beSleeper reports whether this process is the child, and if so serves orders until they end.
-func beSleeper() bool {
-	url := os.Getenv(sleeperURL)
-	if url == "" {
-		return false
-	}
-	client, err := leash.Open(url, clientOptions(os.Getenv(sleeperAck) == "true")...)
+// beSleeper is the child, which serves orders until they end.
+func beSleeper(args []string) error {
+	client, err := leash.Open(args[0], clientOptions(args[1] == "true")...)
 	orders, reports := json.NewDecoder(os.Stdin), json.NewEncoder(os.Stdout)
 	for err == nil {
 		var o order
@@ -135,10 +116,10 @@ func beSleeper() bool {
 			err = o.obey(client, reports)
 		}
 	}
-	if !errors.Is(err, io.EOF) {
-		log.Fatal(err)
+	if errors.Is(err, io.EOF) {
+		return nil
 	}
-	return true
+	return err
 }
 
 func (o order) obey(client *leash.Client, reports *json.Encoder) error {

@@ -10,6 +10,8 @@ import (
 	"github.com/leash/leash/internal/embedded"
 	"github.com/leash/leash/internal/keys"
 	"github.com/leash/leash/internal/test/redistest"
+
+	. "github.com/leash/leash/internal/test/harness"
 )
 
 // TestPlantedBugs harms Redis off the record, as a bug would, and expects the checker to object.
@@ -45,7 +47,7 @@ func TestPlantedBugs(t *testing.T) {
 		"debt vanishes":   {coordination, withinRate, deleting(quotaName)},
 		"results vanish": {coordination, oneResult, func(r *round, s *embedded.Server) {
 			for _, key := range s.Keys() {
-				if keepsResult(r.bed.nodes[0], key) {
+				if keepsResult(r.topology.nodes[0], key) {
 					s.Del(key)
 				}
 			}
@@ -53,13 +55,13 @@ func TestPlantedBugs(t *testing.T) {
 		"leader is misnamed": {coordination, trueLeader, func(r *round, _ *embedded.Server) {
 			// A leader who resigns takes the name for the application's data and leaves it, which would end all elections.
 			const misname = "return redis.call('pttl', KEYS[1]) > 0 and redis.call('hset', KEYS[1], 'id', 'nobody') or redis.call('del', KEYS[1])"
-			r.bed.nodes[0].Do("EVAL", misname, "1", officeName)
+			r.topology.nodes[0].Do("EVAL", misname, "1", officeName)
 		}},
 	} {
 		running.Go(func() {
 			t.Run(name, func(t *testing.T) {
 				s := startEmbedded(t)
-				r := newRun(t, loneBed("miniredis", redistest.Dial(t, s.Addr()), nil), seed, newTotals())
+				r := newRun(t, singleServer("miniredis", redistest.Dial(t, s.Addr()), nil), seed, newTotals())
 				r.jobs = bug.jobs
 				expectViolation(t, r, bug.breaks, func(r *round) { bug.sabotage(r, s) })
 			})
@@ -68,7 +70,7 @@ func TestPlantedBugs(t *testing.T) {
 }
 
 func expectViolation(t *testing.T, r *run, promise string, sabotage func(*round)) {
-	for end := time.Now().Add(2 * patience); time.Now().Before(end); {
+	for end := time.Now().Add(2 * Patience); time.Now().Before(end); {
 		round := r.nextRound()
 		round.play(func() {
 			for ; round.record.now() < 2*lease; time.Sleep(3 * poll) {

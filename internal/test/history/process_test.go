@@ -16,11 +16,11 @@ import (
 
 // process stands for one application process: a Client, with a network path of its own to each data server.
 type process struct {
-	t       *testing.T
-	name    string
-	bed     *bed
-	paths   []path
-	current atomic.Pointer[incarnation]
+	t        *testing.T
+	name     string
+	topology *topology
+	paths    []path
+	current  atomic.Pointer[incarnation]
 
 	fast     bool
 	handOffs atomic.Int64
@@ -39,8 +39,8 @@ type incarnation struct {
 	crashed atomic.Bool
 }
 
-func startProcess(t *testing.T, b *bed, name string, fast bool) *process {
-	p := &process{t: t, name: name, bed: b, fast: fast}
+func startProcess(t *testing.T, b *topology, name string, fast bool) *process {
+	p := &process{t: t, name: name, topology: b, fast: fast}
 	for _, node := range b.nodes {
 		proxy := redistest.NewProxy(t, node.Addr)
 		way := path{Proxy: proxy, target: node.Addr, scripts: proxy.Count("EVALSHA")}
@@ -59,7 +59,7 @@ func startProcess(t *testing.T, b *bed, name string, fast bool) *process {
 func (p *process) client() *leash.Client { return p.current.Load().client }
 
 func (p *process) boot() error {
-	conn, err := redisurl.Parse(p.bed.url)
+	conn, err := redisurl.Parse(p.topology.url)
 	if err != nil {
 		return err
 	}
@@ -81,7 +81,7 @@ func (p *process) boot() error {
 		}
 		return dialled, err
 	}
-	options := clientOptions(p.bed.acked)
+	options := clientOptions(p.topology.acked)
 	if p.fast {
 		options = append(options, leash.WithLease(longLease), leash.WithLocalReentry())
 	}
@@ -99,7 +99,7 @@ func clientOptions(acked bool) []leash.Option {
 	return options
 }
 
-// crash replaces the Client. The old one is cut off first, so its holds and places in queues stay behind.
+// crash replaces the Client. The old one is cut off first, so its holds and queue entries stay behind.
 func (p *process) crash() {
 	old := p.current.Load()
 	old.crashed.Store(true)
@@ -112,9 +112,9 @@ func (p *process) crash() {
 
 // pathTo returns the way to the key's master.
 func (p *process) pathTo(key string) *redistest.Proxy {
-	master := p.bed.masters()[0]
-	if p.bed.masterOf != nil {
-		master = p.bed.masterOf(key).Node
+	master := p.topology.masters()[0]
+	if p.topology.masterOf != nil {
+		master = p.topology.masterOf(key).Node
 	}
 	return p.paths[slices.IndexFunc(p.paths, func(way path) bool { return way.target == master.Addr })].Proxy
 }

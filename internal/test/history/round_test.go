@@ -20,10 +20,10 @@ const (
 	shortestRound        = 3 * time.Second
 )
 
-// run is one bed and its clients, which last from round to round.
+// run is one topology and its clients, which last from round to round.
 type run struct {
 	t            *testing.T
-	bed          *bed
+	topology     *topology
 	seed         uint64
 	totals       *totals
 	jobs         []func(*worker, context.Context) // of each of the processes
@@ -36,8 +36,8 @@ type run struct {
 	lastTokens   map[string]draw
 }
 
-func newRun(t *testing.T, b *bed, seed uint64, all *totals) *run {
-	r := &run{t: t, bed: b, seed: seed, totals: all, jobs: slices.Concat(jobs, coordination), lastTokens: map[string]draw{}}
+func newRun(t *testing.T, b *topology, seed uint64, all *totals) *run {
+	r := &run{t: t, topology: b, seed: seed, totals: all, jobs: slices.Concat(jobs, coordination), lastTokens: map[string]draw{}}
 	r.serverFaults = deck[serverFault]{dice: newDice(seed, b.name), cards: b.faults}
 	for i := range processCount {
 		r.processes = append(r.processes, startProcess(t, b, fmt.Sprint("client ", i), false))
@@ -58,7 +58,7 @@ func (r *run) nextRound() *round {
 	return &round{run: r, number: r.played, record: &record{start: time.Now()}}
 }
 
-func (r *round) dice(role ...any) dice { return newDice(r.seed, r.bed.name, r.number, role) }
+func (r *round) dice(role ...any) dice { return newDice(r.seed, r.topology.name, r.number, role) }
 
 // play keeps the workers busy while nemesis runs.
 func (r *round) play(nemesis func()) {
@@ -101,7 +101,7 @@ func (r *round) injectFaults() {
 	}
 
 	// On the test's goroutine, because the servers' helpers may call Fatal.
-	for i := range min(serverFaultsPerRound, len(r.bed.faults)/2) {
+	for i := range min(serverFaultsPerRound, len(r.topology.faults)/2) {
 		d, fault := r.dice("server", i), r.serverFaults.deal()
 		time.Sleep(d.between(lease/2, 5*lease/2))
 		began := r.record.now()

@@ -11,6 +11,8 @@ import (
 	"github.com/leash/leash"
 	"github.com/leash/leash/internal/keys"
 	"github.com/leash/leash/internal/test/redistest"
+
+	. "github.com/leash/leash/internal/test/harness"
 )
 
 // settle checks liveness once the faults have ended: every client can use everything.
@@ -58,11 +60,11 @@ func (r *round) awaitEmpty() {
 
 // eventually allows for retries: a trap may still be armed, and a busy machine can lose any one lease.
 func (r *round) eventually(what string, attempt func(context.Context) error) {
-	ctx, cancel := context.WithTimeout(context.Background(), patience)
+	ctx, cancel := context.WithTimeout(context.Background(), Patience)
 	defer cancel()
 	for err := attempt(ctx); err != nil; err = attempt(ctx) {
 		if !pause(ctx, pace) {
-			r.record.complain(liveness, "%s failed for %v after the faults: %v", what, patience, err)
+			r.record.complain(liveness, "%s failed for %v after the faults: %v", what, Patience, err)
 			return
 		}
 	}
@@ -100,7 +102,7 @@ func (r *round) drawAll(ctx context.Context, p *process) error {
 // leftovers reports the keys and subscriptions that nobody uses. It deletes the round's counters and results, which are the user's.
 func (r *round) leftovers() error {
 	var left []string
-	for _, node := range r.bed.masters() {
+	for _, node := range r.topology.masters() {
 		for _, key := range node.Keys() {
 			switch {
 			case strings.Contains(key, idPrefix), strings.HasPrefix(key, latchPrefix):
@@ -112,7 +114,7 @@ func (r *round) leftovers() error {
 			}
 		}
 	}
-	for _, node := range r.bed.nodes {
+	for _, node := range r.topology.nodes {
 		left = append(left, slices.DeleteFunc(node.Strings("PUBSUB", "CHANNELS"), func(channel string) bool {
 			return strings.HasPrefix(channel, keys.WakePrefix("")) || channel == "__sentinel__:hello"
 		})...)

@@ -9,6 +9,8 @@ import (
 	"time"
 
 	"github.com/leash/leash"
+
+	. "github.com/leash/leash/internal/test/harness"
 )
 
 const latchPrefix = "latch:"
@@ -41,7 +43,7 @@ func (r *round) runLatch(name string, d dice) {
 		if count, ok := r.callLatch(ctx, pick(d, r.processes), name, latchCount, 0); ok && count == 0 {
 			opened = min(opened, r.record.now())
 		}
-		if r.record.now()-opened > patience {
+		if r.record.now()-opened > Patience {
 			r.record.complain(liveness, "%s opened at %v, and still has waiters", name, opened)
 			return
 		}

@@ -11,6 +11,8 @@ import (
 	"os/exec"
 	"path/filepath"
 	"testing"
+
+	. "github.com/leash/leash/internal/test/harness"
 )
 
 //go:embed peer/pom.xml peer/src
@@ -26,7 +28,7 @@ func buildPeer(t *testing.T, version string) string {
 	cache = filepath.Join(cache, "leash-interop")
 	built := filepath.Join(cache, version+"-"+sourceDigest(t))
 	if _, err := os.Stat(built); err != nil {
-		check(t, os.MkdirAll(cache, 0o755))
+		Equal(t, os.MkdirAll(cache, 0o755), nil)
 		runMaven(t, version, built)
 	}
 	return filepath.Join(built, "classes") + string(os.PathListSeparator) + filepath.Join(built, "dependency", "*")
@@ -36,9 +38,9 @@ func buildPeer(t *testing.T, version string) string {
 func runMaven(t *testing.T, version, destination string) {
 	t.Helper()
 	work, err := os.MkdirTemp(filepath.Dir(destination), "build-")
-	check(t, err)
+	Equal(t, err, nil)
 	defer func() { _ = os.RemoveAll(work) }()
-	check(t, os.CopyFS(work, peerSources))
+	Equal(t, os.CopyFS(work, peerSources), nil)
 
 	maven := exec.CommandContext(t.Context(), "mvn", "--batch-mode", "--quiet",
 		"-Dredisson.version="+version, "compile", "dependency:copy-dependencies")
@@ -57,13 +59,13 @@ func runMaven(t *testing.T, version, destination string) {
 func sourceDigest(t *testing.T) string {
 	t.Helper()
 	digest := sha256.New()
-	check(t, fs.WalkDir(peerSources, ".", func(path string, entry fs.DirEntry, err error) error {
+	Equal(t, fs.WalkDir(peerSources, ".", func(path string, entry fs.DirEntry, err error) error {
 		if err != nil || entry.IsDir() {
 			return err
 		}
 		content, err := peerSources.ReadFile(path)
 		fmt.Fprintf(digest, "%s %q\n", path, content)
 		return err
-	}))
+	}), nil)
 	return fmt.Sprintf("%x", digest.Sum(nil)[:8])
 }

@@ -11,7 +11,6 @@ import (
 	"time"
 
 	"github.com/leash/leash"
-	"github.com/leash/leash/internal/test/redistest"
 )
 
 // crowd is who contends, and how long each works under the lock after one round trip.
@@ -28,7 +27,7 @@ const (
 	leastTurns    = 50
 )
 
-func steadyContention(s *scene) {
+func steadyContention(s *pair) {
 	for _, c := range []crowd{
 		{clients: 1, goroutines: 4, threads: 4, within: turnsMeasured},
 		{clients: 3, goroutines: 4, threads: 4, within: turnsMeasured},
@@ -44,7 +43,7 @@ func steadyContention(s *scene) {
 }
 
 // Each side has a queue of its own, so neither is owed a share. The lock must only keep going round.
-func fairContention(s *scene) {
+func fairContention(s *pair) {
 	for _, c := range []crowd{
 		{fair: true, clients: 1, goroutines: 4, threads: 4},
 		{fair: true, clients: 4, goroutines: 1, threads: 4},
@@ -59,26 +58,26 @@ func (c crowd) String() string {
 	return fmt.Sprintf("%dx%d-go-%d-java-%v", c.clients, c.goroutines, c.threads, c.work)
 }
 
-func (c crowd) contend(s *scene) {
-	turnsName := s.name + ":turns"
+func (c crowd) contend(s *pair) {
+	turnsName := s.Key + ":turns"
 	kind, places, opts := "lock", c.clients, []leash.LockOption(nil)
 	if c.fair {
 		kind, places, opts = "fair", c.clients*c.goroutines, []leash.LockOption{leash.Fair()}
 	}
-	doors := s.lock(s.client().GetLock(s.name, opts...))
-	theirs := []call{s.parkJava(s.java(), lockChannel, "contend", kind, s.name, turnsName, c.work.Milliseconds())}
+	doors := s.Lock(s.Client().GetLock(s.Key, opts...))
+	theirs := []call{s.parkJava(s.java(), lockChannel, "contend", kind, s.Key, turnsName, c.work.Milliseconds())}
 	for len(theirs) < c.threads {
-		theirs = append(theirs, s.java().start("contend", kind, s.name, turnsName, c.work.Milliseconds()))
+		theirs = append(theirs, s.java().start("contend", kind, s.Key, turnsName, c.work.Milliseconds()))
 	}
 
-	ctx, stop := context.WithCancel(s.ctx)
+	ctx, stop := context.WithCancel(s.Ctx)
 	var contending sync.WaitGroup
 	defer contending.Wait()
 	defer stop()
 	var mu sync.Mutex
 	var ours []int64
 	for range c.clients {
-		client := s.client()
+		client := s.Client()
 		takeTurn := func(ctx context.Context) error {
 			turn, err := client.GetAtomicLong(turnsName).IncrementAndGet(ctx)
 			mu.Lock()
@@ -90,7 +89,7 @@ func (c crowd) contend(s *scene) {
 		for range c.goroutines {
 			contending.Go(func() {
 				for ctx.Err() == nil {
-					err := client.GetLock(s.name, opts...).Do(ctx, func(context.Context) error { return takeTurn(s.ctx) })
+					err := client.GetLock(s.Key, opts...).Do(ctx, func(context.Context) error { return takeTurn(s.Ctx) })
 					if err != nil && !errors.Is(err, context.Canceled) {
 						s.Error(err)
 						return
@@ -99,22 +98,22 @@ func (c crowd) contend(s *scene) {
 			})
 		}
 	}
-	redistest.Eventually(s.T, "Go to queue", func() bool { return s.goWaiters() == places })
+	s.Eventually("Go to queue", func() bool { return s.goWaiters() == places })
 	start := time.Now()
-	s.check(doors.Unlock())
+	s.OK(doors.Unlock())
 
 	var taken, fewest int64
-	for turns := s.client().GetAtomicLong(turnsName); taken < turnsMeasured || fewest < leastTurns && taken < c.within; {
+	for turns := s.Client().GetAtomicLong(turnsName); taken < turnsMeasured || fewest < leastTurns && taken < c.within; {
 		time.Sleep(20 * time.Millisecond)
 		var err error
-		taken, err = turns.Get(s.ctx)
-		s.check(err)
+		taken, err = turns.Get(s.Ctx)
+		s.OK(err)
 		mu.Lock()
 		fewest = min(int64(len(ours)), taken-int64(len(ours)))
 		mu.Unlock()
 	}
 	elapsed := time.Since(start)
-	s.java().do("stop", s.name)
+	s.java().do("stop", s.Key)
 	stop()
 	contending.Wait()
 	for _, thread := range theirs {

@@ -6,59 +6,58 @@ import (
 	"time"
 
 	"github.com/leash/leash"
-	"github.com/leash/leash/internal/test/redistest"
+	. "github.com/leash/leash/internal/test/harness"
 )
 
 // An RFairLock's waiter hears only a call by name. Without one it sleeps for the TTL that it saw, which outlasts the test.
-func goWakesFairJava(s *scene) {
-	for variant, free := range map[string]func(*scene, *leash.Hold){
-		"unlocked": func(s *scene, hold *leash.Hold) { s.check(hold.Unlock()) },
-		"forced": func(s *scene, _ *leash.Hold) {
-			expect(s, true)(s.client().GetLock(s.name).ForceUnlock(s.ctx))
+func goWakesFairJava(s *pair) {
+	for variant, free := range map[string]func(*pair, *leash.Hold){
+		"unlocked": func(s *pair, hold *leash.Hold) { s.OK(hold.Unlock()) },
+		"forced": func(s *pair, _ *leash.Hold) {
+			expect(s, true)(s.Client().GetLock(s.Key).ForceUnlock(s.Ctx))
 		},
-		"exported": func(s *scene, hold *leash.Hold) {
-			_, err := leash.Export(hold.Context(), s.name)
-			s.check(err)
-			s.check(hold.Unlock())
+		"exported": func(s *pair, hold *leash.Hold) {
+			s.OK(ErrorOf(leash.Export(hold.Context(), s.Key)))
+			s.OK(hold.Unlock())
 		},
-		"imported": func(s *scene, hold *leash.Hold) {
+		"imported": func(s *pair, hold *leash.Hold) {
 			inner := s.imported(hold, leash.Fair())
-			s.check(hold.Unlock())
-			s.check(inner.Unlock())
+			s.OK(hold.Unlock())
+			s.OK(inner.Unlock())
 		},
-		"with-go-waiting": func(s *scene, hold *leash.Hold) {
-			lock, result := s.client().GetLock(s.name, leash.Fair()), make(chan error, 1)
-			go func() { result <- lock.Do(s.ctx, doNothing) }()
-			s.Cleanup(func() { s.check(<-result) })
-			redistest.Eventually(s.T, "Go to queue", func() bool { return s.goWaiters() == 1 })
-			s.check(hold.Unlock())
+		"with-go-waiting": func(s *pair, hold *leash.Hold) {
+			lock, result := s.Client().GetLock(s.Key, leash.Fair()), make(chan error, 1)
+			go func() { result <- lock.Do(s.Ctx, Nothing) }()
+			s.Cleanup(func() { s.OK(<-result) })
+			s.Eventually("Go to queue", func() bool { return s.goWaiters() == 1 })
+			s.OK(hold.Unlock())
 		},
 	} {
-		s.sub(variant, func(s *scene) {
-			hold := s.lock(s.client().GetLock(s.name, leash.Fair()))
-			first := s.parkJava(s.java(), lockChannel, "lock", "fair", s.name)
-			second := s.parkJava(s.java(), lockChannel, "lock", "fair", s.name)
+		s.sub(variant, func(s *pair) {
+			hold := s.Lock(s.Client().GetLock(s.Key, leash.Fair()))
+			first := s.parkJava(s.java(), lockChannel, "lock", "fair", s.Key)
+			second := s.parkJava(s.java(), lockChannel, "lock", "fair", s.Key)
 			free(s, hold)
 			for _, waiting := range []call{first, second} {
 				waiting.wait()
-				waiting.do("unlock", "fair", s.name)
+				waiting.do("unlock", "fair", s.Key)
 			}
 		})
 	}
 }
 
 // An RFairLock's release tells only Java's own queue. Each round ends long before the usual recheck, and load can only delay.
-func goNoticesFairJava(s *scene) {
-	lock, java := s.client().GetLock(s.name, leash.Fair()), s.java()
+func goNoticesFairJava(s *pair) {
+	lock, java := s.Client().GetLock(s.Key, leash.Fair()), s.java()
 	s.wantOneRoundWithin(100*time.Millisecond, func() time.Duration {
-		java.do("lock", "fair", s.name)
+		java.do("lock", "fair", s.Key)
 		result := make(chan error, 1)
-		go func() { result <- lock.Do(s.ctx, doNothing) }()
-		redistest.Eventually(s.T, "Go to subscribe", func() bool { return s.goWaiters() == 1 && s.listening(lockChannel) })
+		go func() { result <- lock.Do(s.Ctx, Nothing) }()
+		s.Eventually("Go to subscribe", func() bool { return s.goWaiters() == 1 && s.listening(lockChannel) })
 		time.Sleep(settle)
 		released := time.Now()
-		java.do("unlock", "fair", s.name)
-		s.check(<-result)
+		java.do("unlock", "fair", s.Key)
+		s.OK(<-result)
 		return time.Since(released)
 	})
 }

@@ -13,6 +13,8 @@ import (
 	"sync"
 	"testing"
 	"time"
+
+	. "github.com/leash/leash/internal/test/harness"
 )
 
 // patience bounds every wait for an event. It is far above what any takes, and far below longLease.
@@ -43,10 +45,10 @@ func startPeer(t *testing.T, classPath string) *peer {
 	p.process.Stderr = &complaints
 	var err error
 	p.requests, err = p.process.StdinPipe()
-	check(t, err)
+	Equal(t, err, nil)
 	replies, err := p.process.StdoutPipe()
-	check(t, err)
-	check(t, p.process.Start())
+	Equal(t, err, nil)
+	Equal(t, p.process.Start(), nil)
 	go p.read(replies)
 	t.Cleanup(func() {
 		p.kill()
@@ -117,7 +119,7 @@ func (j thread) start(command ...any) call {
 	defer j.peer.mu.Unlock()
 	j.peer.pending[id] = c.replies
 	_, err := fmt.Fprintln(j.peer.requests, strings.Join(append([]string{id, j.client, j.name}, fields...), "\t"))
-	check(j.t, err)
+	Equal(j.t, err, nil)
 	return c
 }
 

@@ -7,14 +7,14 @@ import (
 	"sync"
 	"testing"
 
-	"github.com/leash/leash/internal/test/redistest"
+	. "github.com/leash/leash/internal/test/harness"
 )
 
 var versions = []string{"4.8.0", "3.52.0"}
 
 type scenario struct {
 	name string
-	run  func(*scene)
+	run  func(*pair)
 }
 
 // quiet scenarios mostly wait, so they run together.
@@ -67,30 +67,25 @@ func TestRedisson(t *testing.T) {
 		t.Run(version, func(t *testing.T) {
 			classPath := buildPeer(t, version)
 			t.Run("standalone", func(t *testing.T) {
-				b := &bed{peer: startPeer(t, classPath)}
-				server := redistest.Start(t)
-				b.url, b.masterOf = server.URL(), func(string) *redistest.Server { return server }
-				b.play(t, version)
+				f, _ := StartRedis(t)
+				play(&pair{f, startPeer(t, classPath), false, f.Redis()}, version)
 			})
 			t.Run("cluster", func(t *testing.T) {
-				b := &bed{peer: startPeer(t, classPath), clustered: true}
-				cluster := redistest.StartCluster(t, 3, 0, "--cluster-node-timeout", "60000")
-				b.url, b.masters, b.masterOf = cluster.URL(), cluster.Masters(), cluster.MasterOf
-				b.play(t, version)
+				f, _ := StartCluster(t, 3, 0, "--cluster-node-timeout", "60000")
+				play(&pair{f, startPeer(t, classPath), true, f.Redis()}, version)
 			})
 		})
 	}
 }
 
-func (b *bed) play(t *testing.T, version string) {
-	s := b.scene(t, "setup")
+func play(s *pair, version string) {
 	java := s.java()
 	if jar := java.do("version"); !strings.HasSuffix(jar, "redisson-"+version+".jar") {
-		t.Fatalf("the peer runs %s, want Redisson %s", jar, version)
+		s.Fatalf("the peer runs %s, want Redisson %s", jar, version)
 	}
-	java.do("connect", b.topology(), s.redis.Addr, longLease.Milliseconds())
+	java.do("connect", s.topology(), s.redis.Addr, longLease.Milliseconds())
 
-	run := func(sc scenario) { t.Run(sc.name, func(t *testing.T) { sc.run(b.scene(t, sc.name)) }) }
+	run := func(sc scenario) { s.run(sc.name, sc.name, sc.run) }
 	var running sync.WaitGroup
 	for _, sc := range quiet {
 		running.Go(func() { run(sc) }) // t.Parallel would allow only one for each core

@@ -9,45 +9,44 @@ import (
 	"sync/atomic"
 
 	"github.com/leash/leash"
-	"github.com/leash/leash/internal/test/redistest"
 )
 
 // With a quota for each buyer, the two sides want more than there is, but neither can buy it all.
 const items, buyers, quota = 1000, 6, 125
 
 // Buyers read the stock and then write it, so any overlap sells an item twice.
-func flashSale(s *scene) {
-	stockName := s.name + ":stock"
-	clients := []*leash.Client{s.client(), s.client()}
+func flashSale(s *pair) {
+	stockName := s.Key + ":stock"
+	clients := []*leash.Client{s.Client(), s.Client()}
 	stock := clients[0].GetAtomicLong(stockName)
-	s.check(stock.Set(s.ctx, items))
+	s.OK(stock.Set(s.Ctx, items))
 
 	// The doors open when both sides are waiting.
-	doors := s.lock(s.client().GetLock(s.name))
-	theirs := []call{s.parkJava(s.java(), lockChannel, "buy", s.name, stockName, quota)}
+	doors := s.Lock(s.Client().GetLock(s.Key))
+	theirs := []call{s.parkJava(s.java(), lockChannel, "buy", s.Key, stockName, quota)}
 	for len(theirs) < buyers {
-		theirs = append(theirs, s.java().start("buy", s.name, stockName, quota))
+		theirs = append(theirs, s.java().start("buy", s.Key, stockName, quota))
 	}
 	var goSold atomic.Int64
 	var failures [buyers]error
 	var buying sync.WaitGroup
 	defer buying.Wait()
 	for i := range buyers {
-		buying.Go(func() { failures[i] = buy(s.ctx, clients[i%len(clients)], s.name, stockName, &goSold) })
+		buying.Go(func() { failures[i] = buy(s.Ctx, clients[i%len(clients)], s.Key, stockName, &goSold) })
 	}
-	redistest.Eventually(s.T, "Go's buyers to queue", func() bool { return s.goWaiters() == len(clients) })
-	s.check(doors.Unlock())
+	s.Eventually("Go's buyers to queue", func() bool { return s.goWaiters() == len(clients) })
+	s.OK(doors.Unlock())
 
 	var javaSold int64
 	for _, buyer := range theirs {
 		javaSold += s.number(buyer.wait())
 	}
 	buying.Wait()
-	s.check(errors.Join(failures[:]...))
+	s.OK(errors.Join(failures[:]...))
 	if goSold.Load()+javaSold != items {
 		s.Fatalf("Go sold %d and Java %d, of %d items", goSold.Load(), javaSold, items)
 	}
-	expect(s, int64(0))(stock.Get(s.ctx))
+	expect(s, int64(0))(stock.Get(s.Ctx))
 }
 
 func buy(ctx context.Context, client *leash.Client, lockName, stockName string, sold *atomic.Int64) error {

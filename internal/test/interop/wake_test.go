@@ -3,6 +3,7 @@
 package interop
 
 import (
+	"maps"
 	"slices"
 	"strings"
 	"time"
@@ -29,24 +30,24 @@ const (
 )
 
 // listening reports whether anybody listens on that channel of the scene's name. A Cluster must use the sharded form.
-func (s *scene) listening(channel string) bool {
+func (s *pair) listening(channel string) bool {
 	list := "CHANNELS"
 	if s.clustered {
 		list = "SHARDCHANNELS"
 	}
 	return slices.ContainsFunc(s.redis.Strings("PUBSUB", list, channel+"*"), func(c string) bool {
-		return strings.Contains(c, "{"+s.name+"}") || strings.HasSuffix(c, ":"+s.name)
+		return strings.Contains(c, "{"+s.Key+"}") || strings.HasSuffix(c, ":"+s.Key)
 	})
 }
 
 // parkJava starts a command that must block, and returns once it sleeps on the channel.
-func (s *scene) parkJava(java thread, channel string, command ...any) call {
+func (s *pair) parkJava(java thread, channel string, command ...any) call {
 	s.Helper()
 	waiting := java.start(command...)
-	redistest.Eventually(s.T, "Java to subscribe", func() bool { return waiting.finished() || s.listening(channel) })
+	s.Eventually("Java to subscribe", func() bool { return waiting.finished() || s.listening(channel) })
 	if channel == readWriteChannel { // Redisson drops a writer's message that comes before a thread is asleep
 		probe := s.java()
-		redistest.Eventually(s.T, "Java to sleep", func() bool { return waiting.finished() || probe.do("asleep", java.name) == "true" })
+		s.Eventually("Java to sleep", func() bool { return waiting.finished() || probe.do("asleep", java.name) == "true" })
 	}
 	if time.Sleep(settle); waiting.finished() {
 		s.Fatalf("Java's %v did not wait: %+v", command, waiting.outcome(patience))
@@ -64,39 +65,39 @@ var pairings = map[string]pairing{
 	"writer-for-writer": {"write", "write", readWriteChannel},
 }
 
-func (s *scene) locker(client *leash.Client, kind string) leash.Locker {
+func (s *pair) locker(client *leash.Client, kind string) leash.Locker {
 	switch kind {
 	case "read":
-		return client.GetReadWriteLock(s.name).ReadLock()
+		return client.GetReadWriteLock(s.Key).ReadLock()
 	case "write":
-		return client.GetReadWriteLock(s.name).WriteLock()
+		return client.GetReadWriteLock(s.Key).WriteLock()
 	}
-	return client.GetLock(s.name)
+	return client.GetLock(s.Key)
 }
 
 // Without a message Java sleeps for the TTL that it saw, which is made to outlast the test.
-func goWakesJava(s *scene) {
+func goWakesJava(s *pair) {
 	for variant, p := range pairings {
-		s.sub(variant, func(s *scene) {
-			hold := s.lock(s.locker(s.client(), p.holder))
-			s.redis.Do("PEXPIRE", s.name, "600000") // a Go reader's lease is 30 s at most
-			waiting := s.parkJava(s.java(), p.channel, "lock", p.waiter, s.name)
-			s.check(hold.Unlock())
+		s.sub(variant, func(s *pair) {
+			hold := s.Lock(s.locker(s.Client(), p.holder))
+			s.redis.Do("PEXPIRE", s.Key, "600000") // a Go reader's lease is 30 s at most
+			waiting := s.parkJava(s.java(), p.channel, "lock", p.waiter, s.Key)
+			s.OK(hold.Unlock())
 			waiting.wait()
-			waiting.want(1, "holdCount", p.waiter, s.name)
+			waiting.want(1, "holdCount", p.waiter, s.Key)
 		})
 	}
 }
 
-func javaWakesGo(s *scene) {
+func javaWakesGo(s *pair) {
 	for variant, p := range pairings {
-		s.sub(variant, func(s *scene) { s.wantGoWoken(s.java(), p, "unlock") })
+		s.sub(variant, func(s *pair) { s.wantGoWoken(s.java(), p, "unlock") })
 	}
-	s.sub("forced", func(s *scene) { s.wantGoWoken(s.java(), pairings["lock"], "forceUnlock") })
+	s.sub("forced", func(s *pair) { s.wantGoWoken(s.java(), pairings["lock"], "forceUnlock") })
 }
 
 // Before Redis 7, or when told to, Java uses plain messages on a Cluster too.
-func unshardedJava(s *scene) {
+func unshardedJava(s *pair) {
 	if !s.clustered {
 		s.Skip("only a Cluster has two kinds of message")
 	}
@@ -105,44 +106,44 @@ func unshardedJava(s *scene) {
 	java.do("connect", "unsharded", s.redis.Addr, longLease.Milliseconds())
 	s.wantGoWoken(java, pairings["lock"], "unlock")
 
-	s.name += ":reverse"
-	hold := s.lock(s.client().GetLock(s.name))
-	waiting := java.start("lock", "lock", s.name)
-	redistest.Eventually(s.T, "Java to subscribe", func() bool {
-		return slices.ContainsFunc(s.masters, func(master *redistest.Server) bool {
-			return len(master.Strings("PUBSUB", "CHANNELS", lockChannel+":{"+s.name+"}")) > 0
+	s.Key += ":reverse"
+	hold := s.Lock(s.Client().GetLock(s.Key))
+	waiting := java.start("lock", "lock", s.Key)
+	s.Eventually("Java to subscribe", func() bool {
+		return slices.ContainsFunc(slices.Collect(maps.Values(s.Nodes)), func(master *redistest.Node) bool {
+			return len(master.Strings("PUBSUB", "CHANNELS", lockChannel+":{"+s.Key+"}")) > 0
 		})
 	})
 	time.Sleep(settle)
-	s.check(hold.Unlock())
+	s.OK(hold.Unlock())
 	waiting.wait()
 }
 
 // wantGoWoken has Java let go just after a recheck of Go's. The next recheck cannot come within a second
 // of that one, so to get in sooner takes a message. Load can only delay, so one such round is proof.
-func (s *scene) wantGoWoken(java thread, p pairing, release string) {
+func (s *pair) wantGoWoken(java thread, p pairing, release string) {
 	s.Helper()
-	lock := s.locker(s.client(), p.waiter)
+	lock := s.locker(s.Client(), p.waiter)
 	s.wantOneRoundWithin(recheck/2, func() time.Duration {
-		java.do("lock", p.holder, s.name)
+		java.do("lock", p.holder, s.Key)
 		var hold *leash.Hold
 		var entered time.Time
 		result := make(chan error, 1)
 		go func() {
 			var err error
-			hold, err = lock.Lock(s.ctx)
+			hold, err = lock.Lock(s.Ctx)
 			entered = time.Now()
 			result <- err
 		}()
 		asked := s.awaitRecheck(p.channel)
-		java.do(release, p.holder, s.name)
-		s.check(<-result)
-		s.check(hold.Unlock())
+		java.do(release, p.holder, s.Key)
+		s.OK(<-result)
+		s.OK(hold.Unlock())
 		return entered.Sub(asked)
 	})
 }
 
-func (s *scene) wantOneRoundWithin(limit time.Duration, round func() time.Duration) {
+func (s *pair) wantOneRoundWithin(limit time.Duration, round func() time.Duration) {
 	s.Helper()
 	var delays []time.Duration
 	for range 10 {
@@ -157,12 +158,12 @@ func (s *scene) wantOneRoundWithin(limit time.Duration, round func() time.Durati
 
 // awaitRecheck waits until the one Go waiter has asked on its timer, well after the wake-ups that
 // subscribing causes, and returns when that was.
-func (s *scene) awaitRecheck(channel string) (asked time.Time) {
+func (s *pair) awaitRecheck(channel string) (asked time.Time) {
 	s.Helper()
-	redistest.Eventually(s.T, "Go to subscribe", func() bool { return s.listening(channel) })
+	s.Eventually("Go to subscribe", func() bool { return s.listening(channel) })
 	settled := time.Now().Add(settle)
-	redistest.Eventually(s.T, "Go to recheck", func() bool {
-		if mark := s.redis.Strings("ZRANGEBYSCORE", keys.Queue(s.name), "0", "+inf", "WITHSCORES"); len(mark) == 2 {
+	s.Eventually("Go to recheck", func() bool {
+		if mark := s.redis.Strings("ZRANGEBYSCORE", keys.Queue(s.Key), "0", "+inf", "WITHSCORES"); len(mark) == 2 {
 			deadline, _, _ := strings.Cut(mark[1], ".") // the fraction holds flags
 			asked = time.UnixMilli(s.number(deadline)).Add(-placeLasts)
 		}
@@ -171,4 +172,4 @@ func (s *scene) awaitRecheck(channel string) (asked time.Time) {
 	return asked
 }
 
-func (s *scene) goWaiters() int { return int(s.redis.Int("ZCOUNT", keys.Queue(s.name), "-inf", "(0")) }
+func (s *pair) goWaiters() int { return int(s.redis.Int("ZCOUNT", keys.Queue(s.Key), "-inf", "(0")) }

@@ -11,10 +11,12 @@ import (
 
 	"github.com/leash/leash/internal/embedded"
 	"github.com/leash/leash/internal/test/redistest"
+
+	. "github.com/leash/leash/internal/test/harness"
 )
 
-// bed is a running topology, and the faults that it can suffer.
-type bed struct {
+// topology is a running topology, and the faults that it can suffer.
+type topology struct {
 	name     string
 	url      string
 	acked    bool              // its clients use WithReplicaAck
@@ -31,9 +33,9 @@ func nodesOf(servers ...*redistest.Server) (nodes []*redistest.Node) {
 	return nodes
 }
 
-func loneBed(name string, node *redistest.Node, faults []serverFault) *bed {
+func singleServer(name string, node *redistest.Node, faults []serverFault) *topology {
 	nodes := []*redistest.Node{node}
-	return &bed{
+	return &topology{
 		name: name, url: "redis://" + node.Addr, faults: faults,
 		nodes: nodes, masters: func() []*redistest.Node { return nodes },
 	}
@@ -41,14 +43,12 @@ func loneBed(name string, node *redistest.Node, faults []serverFault) *bed {
 
 func startEmbedded(t *testing.T) *embedded.Server {
 	s, err := embedded.Start()
-	if err != nil {
-		t.Fatal(err)
-	}
+	Equal(t, err, nil)
 	t.Cleanup(s.Close)
 	return s
 }
 
-func startMiniredis(t *testing.T) *bed {
+func startMiniredis(t *testing.T) *topology {
 	s := startEmbedded(t)
 	node := redistest.Dial(t, s.Addr())
 
@@ -73,17 +73,17 @@ func startMiniredis(t *testing.T) *bed {
 			refusal.Store(nil)
 		}})
 	}
-	return loneBed("miniredis", node, faults)
+	return singleServer("miniredis", node, faults)
 }
 
-func startStandalone(t *testing.T) *bed {
+func startStandalone(t *testing.T) *topology {
 	// Redis writes the log before it replies, so even without fsync a killed process loses nothing.
 	s := redistest.Start(t, "--appendonly", "yes", "--appendfsync", "no", "--auto-aof-rewrite-percentage", "0")
 	common := commonFaults(func(dice) *redistest.Server { return s })
-	return loneBed("standalone", s.Node, append(common, loneFaults(t, s)...))
+	return singleServer("standalone", s.Node, append(common, loneFaults(t, s)...))
 }
 
-func startCluster(t *testing.T) *bed {
+func startCluster(t *testing.T) *topology {
 	// On a busy machine, a failover that nobody asked for would lose data off the record.
 	const manual = "cluster-replica-no-failover"
 	c := redistest.StartCluster(t, 3, 1, "--"+manual, "yes")
@@ -98,25 +98,25 @@ func startCluster(t *testing.T) *bed {
 		time.Sleep(d.outage() / 2)
 		m.Finish()
 	}}
-	return &bed{
+	return &topology{
 		name: "cluster", url: c.URL(), nodes: nodesOf(c.Servers...), masterOf: c.MasterOf,
 		masters: func() []*redistest.Node { return nodesOf(c.Masters()...) },
 		faults: append(commonFaults(master), migration, migration, migration,
 			serverFault{"planned failover", harmless, func(d dice) { c.Failover(master(d)) }},
 			serverFault{"kill -9 failover", losesData, func(d dice) {
 				dead := master(d)
-				heir := c.ReplicaOf(dead)
-				heir.Do("CONFIG", "SET", manual, "no")
+				successor := c.ReplicaOf(dead)
+				successor.Do("CONFIG", "SET", manual, "no")
 				dead.Kill()
 				c.AwaitPromotion(dead)
-				heir.Do("CONFIG", "SET", manual, "yes")
+				successor.Do("CONFIG", "SET", manual, "yes")
 				dead.Restart()
-				c.ReplicaOf(heir)
+				c.ReplicaOf(successor)
 			}}),
 	}
 }
 
-func startSentinel(t *testing.T) *bed {
+func startSentinel(t *testing.T) *topology {
 	s := redistest.StartSentinel(t, "", "")
 	// As on the Cluster, only the test may cause a failover.
 	downAfter := func(millis string) {
@@ -125,7 +125,7 @@ func startSentinel(t *testing.T) *bed {
 		}
 	}
 	downAfter("60000")
-	return &bed{
+	return &topology{
 		name: "sentinel", url: s.URL(), nodes: nodesOf(s.Servers...),
 		acked:   true,
 		masters: func() []*redistest.Node { return nodesOf(s.Master()) },
