@@ -53,7 +53,8 @@ func callsThereAndBack(f *Fixture) {
 	serve := func(client *leash.Client, work func(context.Context) error) string {
 		service := httptest.NewServer(http.HandlerFunc(func(_ http.ResponseWriter, r *http.Request) {
 			ctx, err := client.Import(r.Context(), r.Header.Get("Leash-Hold"))
-			if err = errors.Join(err, client.GetLock(f.Key, leash.Fenced()).Do(ctx, work)); err != nil {
+			err = errors.Join(err, client.GetLock(f.Key, leash.Fenced()).Do(ctx, work))
+			if err != nil {
 				f.Error(err)
 			}
 		}))
@@ -207,7 +208,7 @@ func localAndRemoteChildrenTakeTurns(f *Fixture) {
 			f.OK(importer.Unlock())
 			local = f.Granted(waiting)
 		}
-		// The child's turn lasts while anything nested in it does.
+		// The child keeps importers out for as long as anything nested in it is held.
 		grandchild := f.Must(lock.Lock(context.WithoutCancel(local.Context())))
 		f.OK(local.Unlock())
 		f.Refused(imported, remote, leash.ErrNotAcquired)

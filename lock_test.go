@@ -39,7 +39,8 @@ func hashShowsDepth(f *Fixture) {
 	var nest func(levels int) func(context.Context) error
 	nest = func(levels int) func(context.Context) error {
 		return func(ctx context.Context) error {
-			if look(); levels > 1 {
+			look()
+			if levels > 1 {
 				defer look()
 				return lock.Do(ctx, nest(levels-1))
 			}

@@ -85,7 +85,7 @@ func TestPermits(t *testing.T) {
 	})
 }
 
-// semaphore belongs to a client of its own, which only a message can wake.
+// newSemaphore returns a handle with a client of its own, which only a message can wake.
 func newSemaphore(f *Fixture, total int, opts ...leash.LockOption) leash.Locker {
 	return f.Client(leash.WithoutRechecks()).GetSemaphore(f.Key, total, opts...)
 }

@@ -15,7 +15,7 @@ const (
 	clocks  = "ids step=1 stripes=2 floor=clock stem=app:clocks"
 )
 
-// The data is what the release before the clock became the default wrote. Only the times were moved into the past.
+// These are sequences as any format version stores them, with no optional field. Their times lie in the past.
 func TestStoredSequencesGoOnWithNoOption(t *testing.T) {
 	onEachServer(t, func(s *store) {
 		s.redis.Do("MSET", "app:plain", "4", "app:plain:leash:allocation:02cn", "1", "{app:plain}:allocation", "5000")
@@ -46,7 +46,7 @@ func TestStoredSequencesGoOnWithNoOption(t *testing.T) {
 		}
 		s.OK(ErrorOf(s.client.GetOrderNumbers("orders").Next(s.Ctx)))
 
-		// That release must be able to go on too.
+		// They keep their shape, so that the client which wrote them can go on too.
 		s.wantKeys(stored...)
 		s.wantText("app:plain", "7")
 		for key, fields := range hashes {
@@ -72,7 +72,8 @@ func TestARewindIsRecordedInPlaceOfTheNumber(t *testing.T) {
 			_, err := ids.NextN(s.Ctx, 10)
 			s.OK(err)
 			s.redis.Do(lose...)
-			if _, err = ids.Next(s.Ctx); !errors.Is(err, idgen.ErrRewound) {
+			_, err = ids.Next(s.Ctx)
+			if !errors.Is(err, idgen.ErrRewound) {
 				s.Fatalf("got %v, want ErrRewound", err)
 			}
 			return ids

@@ -27,7 +27,8 @@ func (s *store) await(ctx context.Context, lock leash.Locker, queue, ending stri
 		members = s.redis.Strings("ZRANGE", queue, "0", "-1")
 		return len(members) > 0
 	})
-	if waiter = s.ownerIn(members, ending); len(members) != 2 || members[1] != "!"+waiter {
+	waiter = s.ownerIn(members, ending)
+	if len(members) != 2 || members[1] != "!"+waiter {
 		s.Fatalf("the queue holds %q, want a waiter and its deadline", members)
 	}
 	return waiter, func() {

@@ -66,7 +66,7 @@ type Admin interface {
 	ForceUnlock(context.Context) (bool, error)
 }
 
-// table has every kind. A new kind needs a row here, and nothing else, to join the suites.
+// table has every kind. A new kind joins the suites by a row here.
 var table = []Kind{
 	lock(Kind{Name: "lock", Fenceable: true, HandOff: 1}),
 	lock(Kind{Name: "fair", Fair: true}, leash.Fair()),

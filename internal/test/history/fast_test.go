@@ -17,7 +17,7 @@ import (
 // Fast processes take the fast path: hand-off, combining and WithLocalReentry. They have names of their own,
 // because one that crashes keeps a lock for its long lease.
 const (
-	// longLease is no shorter than a place in a queue, or the lock would never be handed off.
+	// longLease is no shorter than a queue entry lasts, or the lock would never be handed off.
 	longLease  = 3 * time.Second
 	placeLasts = 2500 * time.Millisecond
 

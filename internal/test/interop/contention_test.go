@@ -137,7 +137,8 @@ func tally(ours []int64, turns int64) (share float64, goRun, javaRun int) {
 		if isOurs != wasOurs {
 			run, wasOurs = 0, isOurs
 		}
-		if run++; isOurs {
+		run++
+		if isOurs {
 			taken, goRun = taken+1, max(goRun, run)
 		} else {
 			javaRun = max(javaRun, run)

@@ -37,7 +37,8 @@ func sharedLatch(s *pair) {
 			start, result := time.Now(), make(chan error, 1)
 			go func() { result <- latch.Wait(s.Ctx) }()
 			s.Eventually("Go to subscribe", func() bool { return s.listening(latchChannel) })
-			if time.Sleep(settle); len(result) > 0 {
+			time.Sleep(settle)
+			if len(result) > 0 {
 				s.Fatalf("Go passed a latch whose count is 1: %v", <-result)
 			}
 			java.do("countDown", s.Key)

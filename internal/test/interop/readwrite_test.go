@@ -185,7 +185,8 @@ func deadJavaReaderAmidBriefReads(s *pair) {
 		stillThere := len(s.redis.Hash(s.Key)) > 2
 		s.OK(hold.Unlock())
 		if overdue && stillThere {
-			if late++; late > 1 {
+			late++
+			if late > 1 {
 				s.Fatalf("the dead reader is still there after %v", time.Since(died))
 			}
 		}

@@ -29,7 +29,7 @@ const (
 	settle = 200 * time.Millisecond
 )
 
-// listening reports whether anybody listens on that channel of the scene's name. A Cluster must use the sharded form.
+// listening reports whether anybody listens on that channel of the fixture's key. A Cluster must use the sharded form.
 func (s *pair) listening(channel string) bool {
 	list := "CHANNELS"
 	if s.clustered {
@@ -49,7 +49,8 @@ func (s *pair) parkJava(java thread, channel string, command ...any) call {
 		probe := s.java()
 		s.Eventually("Java to sleep", func() bool { return waiting.finished() || probe.do("asleep", java.name) == "true" })
 	}
-	if time.Sleep(settle); waiting.finished() {
+	time.Sleep(settle)
+	if waiting.finished() {
 		s.Fatalf("Java's %v did not wait: %+v", command, waiting.outcome(patience))
 	}
 	return waiting

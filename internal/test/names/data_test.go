@@ -22,13 +22,15 @@ var appWrites = map[string][][]string{
 }
 
 // exported runs work in a hold that it has imported from itself.
-var exported = Kind{Name: "exported", KeyType: "hash", Run: func(ctx context.Context, c *leash.Client, name string, work func(context.Context) error) error {
+var exported = Kind{Name: "exported", KeyType: "hash", Run: runExported}
+
+func runExported(ctx context.Context, c *leash.Client, name string, work func(context.Context) error) error {
 	return c.GetLock(name).Do(ctx, func(held context.Context) error {
 		text, exportErr := leash.Export(held, name)
 		imported, importErr := c.Import(ctx, text)
 		return errors.Join(exportErr, importErr, c.GetLock(name).Do(imported, work))
 	})
-}}
+}
 
 func TestApplicationData(t *testing.T) {
 	tests := Tests{

@@ -26,7 +26,8 @@ func at(t *testing.T, url string, nodes ...*redistest.Node) *Fixture {
 // startRewriter returns the address of a proxy that passes each command through rewrite, and hangs up if that gives nil.
 func startRewriter(t *testing.T, target string, rewrite func(command []string) []string) string {
 	return redistest.Imitate(t, func(conn *redistest.Conn, command redistest.Command) []byte {
-		if command = rewrite(command); command == nil {
+		command = rewrite(command)
+		if command == nil {
 			conn.Forward(target, redistest.Command{"QUIT"})
 			return nil
 		}

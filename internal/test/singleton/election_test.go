@@ -38,7 +38,8 @@ func stand(f *Fixture, c *leash.Client, id string, linger <-chan struct{}) candi
 	return candidate{offices, Go(func() error {
 		return c.GetElection(name).Run(ctx, id, func(ctx context.Context) error {
 			offices <- ctx
-			if <-ctx.Done(); linger != nil {
+			<-ctx.Done()
+			if linger != nil {
 				select {
 				case <-linger:
 				case <-f.Ctx.Done():

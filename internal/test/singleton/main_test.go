@@ -76,7 +76,8 @@ func byMessage(f *Fixture, what string, try func()) {
 	try()
 	for range 15 {
 		began := time.Now()
-		if try(); time.Since(began) < engine.Heartbeat {
+		try()
+		if time.Since(began) < engine.Heartbeat {
 			return
 		}
 	}

@@ -315,7 +315,7 @@ func testStopDuringARun(f *Fixture) {
 	gives(f, do(f, job(f.Client()), failing), "first", nil)
 }
 
-// troubled returns a job behind a proxy. Its scripts are loaded, as traps need.
+// behindProxy returns a client and the proxy that it goes through. The job's scripts are loaded, as traps need.
 func behindProxy(f *Fixture, opts ...leash.Option) (*leash.Client, *redistest.Proxy) {
 	f.Helper()
 	n := f.Network()

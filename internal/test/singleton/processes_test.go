@@ -223,7 +223,8 @@ func testThreeCandidates(f *Fixture) {
 		f.Helper()
 		last := leader
 		for leader.ID == "" || leader.ID == last.ID {
-			if leader = w.next(); leader.ID != "" && leader.Term <= last.Term {
+			leader = w.next()
+			if leader.ID != "" && leader.Term <= last.Term {
 				f.Fatalf("the watcher saw %+v after %+v", leader, last)
 			}
 		}

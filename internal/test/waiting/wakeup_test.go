@@ -114,11 +114,11 @@ func TestWaitersAreWokenWithoutPlainPublish(t *testing.T) {
 	for _, node := range cluster.Nodes {
 		node.Do("ACL", "SETUSER", "default", "-publish")
 	}
-	for what, place := range obstacles() {
+	for what, block := range obstacles() {
 		RetryIfLate(t, what, func(t *testing.T) {
 			f := cluster.For(t)
 			master, tag := f.Redis(), "{"+keys.InSlot("", keys.Slot(f.Key))+"}"
-			wait, end := place(f, f.Client(), f.Client())
+			wait, end := block(f, f.Client(), f.Client())
 			start, result := time.Now(), Go(wait)
 			f.Eventually("a waiter that listens in the shard", func() bool {
 				channels := master.Strings("PUBSUB", "SHARDCHANNELS")
