@@ -42,7 +42,8 @@ type Event struct {
 // A panic in it is logged and goes no further.
 func WithObserver(observe func(context.Context, Event)) Option {
 	return func(s *settings) error {
-		if s.observer = nil; observe != nil {
+		s.observer = nil
+		if observe != nil {
 			s.observer = func(ctx context.Context, e event.Event) { observe(ctx, Event(e)) }
 		}
 		return nil

@@ -48,7 +48,8 @@ func (s *shop) sell(ctx context.Context, item string) (sale int64, err error) {
 		if sold >= stock {
 			return errSoldOut
 		}
-		if sale, err = s.client.GetIDGenerator("sales").Next(ctx); err != nil {
+		sale, err = s.client.GetIDGenerator("sales").Next(ctx)
+		if err != nil {
 			return err
 		}
 		return row.Set(ctx, sold+1)

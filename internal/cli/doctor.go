@@ -30,7 +30,8 @@ The exit status is 1 if a check fails.`,
 		ctx, stop := interruptible(cmd.Context())
 		defer stop()
 		findings, err := doctor.Examine(ctx, view, s.client)
-		switch err = orInterruption(ctx, err); {
+		err = orInterruption(ctx, err)
+		switch {
 		case err != nil:
 		case *asJSON:
 			err = printJSON(findings)

@@ -133,7 +133,8 @@ func (f *idFlags) orderNumbers(ctx context.Context, orders *idgen.OrderNumbers) 
 	numbers := make([]string, f.count)
 	for i := range numbers {
 		var err error
-		if numbers[i], err = orders.Next(ctx); err != nil {
+		numbers[i], err = orders.Next(ctx)
+		if err != nil {
 			return nil, err
 		}
 	}

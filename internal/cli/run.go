@@ -93,7 +93,8 @@ func (r *runner) run(ctx context.Context, command []string) error {
 	if err != nil {
 		return cannotRun(err)
 	}
-	if r.client, err = r.server.client(leash.WithLease(lease), leash.WithObserver(r.observe)); err != nil {
+	r.client, err = r.server.client(leash.WithLease(lease), leash.WithObserver(r.observe))
+	if err != nil {
 		return err
 	}
 	defer r.client.Close() //nolint:errcheck // always nil
@@ -119,10 +120,12 @@ func (r *runner) runLocked(ctx context.Context, spec job.Spec) error {
 		return orInterruption(ctx, err)
 	}
 	var exported string
-	if spec.Deadline, err = r.firstDeadline(hold.Context()); err == nil {
+	spec.Deadline, err = r.firstDeadline(hold.Context())
+	if err == nil {
 		exported, err = leash.Export(hold.Context(), r.name)
 	}
-	if err = orInterruption(ctx, err); err != nil {
+	err = orInterruption(ctx, err)
+	if err != nil {
 		_ = hold.Unlock() // or else it expires
 		return lostOr(err)
 	}

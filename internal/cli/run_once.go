@@ -41,7 +41,8 @@ func (r *runner) runOnce(ctx context.Context, spec job.Spec) error {
 		spec.Env, spec.Deadline = r.environment(held, marker), engine.Deadline(held, r.name).Add(r.grace())
 		spec.Lost, spec.Held = held.Done(), func() bool { return held.Err() == nil }
 		ran = true
-		if ending, startErr = job.Run(spec); startErr != nil || ending.Evicted || ending.Status != 0 {
+		ending, startErr = job.Run(spec)
+		if startErr != nil || ending.Evicted || ending.Status != 0 {
 			return nil, errCommandFailed
 		}
 		return nil, nil

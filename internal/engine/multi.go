@@ -43,7 +43,8 @@ func (m *MultiTarget) TryLock(ctx context.Context, kind *Kind) (*Hold, error) {
 
 func (m *MultiTarget) lock(ctx context.Context, kind *Kind, noWait bool) (h *Hold, err error) {
 	start := time.Now()
-	if err = m.check(claimsOf(ctx), kind); err == nil {
+	err = m.check(claimsOf(ctx), kind)
+	if err == nil {
 		first := m.members[0]
 		h, err = (&multiCall{MultiTarget: m, call: first.request(ctx, kind, noWait || first.options.neverWaits())}).run()
 	}

@@ -68,7 +68,8 @@ func (t *Target) Enter(ctx context.Context, kind *Kind, detail string) (*Hold, b
 
 // Await is Enter for a kind that is never held, such as a latch. It tells the observer nothing.
 func (t *Target) Await(ctx context.Context, kind *Kind, detail string) (value backend.Value, err error) {
-	if err = t.Check(kind); err != nil {
+	err = t.Check(kind)
+	if err != nil {
 		return value, err
 	}
 	r := t.request(ctx, kind, false)
@@ -88,7 +89,8 @@ func (t *Target) Run(ctx context.Context, step backend.Step) ([]int64, error) {
 
 // Status returns the key's state, and refuses a key that is not of the kind's layout.
 func (t *Target) Status(ctx context.Context, kind *Kind) (state backend.State, err error) {
-	if err = t.Check(kind); err == nil {
+	err = t.Check(kind)
+	if err == nil {
 		state, err = t.engine.backend.Inspect(ctx, t.key)
 	}
 	if layout := kind.Driver.Layout(); err == nil && state.Layout != backend.LayoutNone && state.Layout != layout {
@@ -100,7 +102,8 @@ func (t *Target) Status(ctx context.Context, kind *Kind) (state backend.State, e
 // ForceUnlock deletes the lock, and ends this client's holds of it at once.
 func (t *Target) ForceUnlock(ctx context.Context, kind *Kind) (freed bool, err error) {
 	sent := time.Now()
-	if err = t.Check(kind); err == nil {
+	err = t.Check(kind)
+	if err == nil {
 		freed, err = t.engine.backend.Force(ctx, kind.Driver, t.key, nil)
 	}
 	if freed {

@@ -30,7 +30,8 @@ type guardLink struct {
 // startGuard starts a guard with the environment that the command is to inherit.
 func startGuard(env []string) (*guardLink, error) {
 	self, err := os.Executable()
-	if err = errors.Join(err, adoptOrphans()); err != nil {
+	err = errors.Join(err, adoptOrphans())
+	if err != nil {
 		return nil, err
 	}
 	ends, err := unix.Socketpair(unix.AF_UNIX, unix.SOCK_STREAM, 0)
