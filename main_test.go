@@ -5,13 +5,14 @@ import (
 	"os"
 	"testing"
 
+	"github.com/leash/leash"
 	. "github.com/leash/leash/internal/test/harness"
 	"github.com/leash/leash/internal/test/redistest"
 )
 
 // setups are what the conformance suite runs on. To run it with more client options as well, add a row such as
 // Standalone.With("name", option). .ci/run selects rows by name when it runs the suite on other versions of Redis.
-var setups = []Setup{Miniredis, Standalone, Cluster, Enterprise, Kvrocks}
+var setups = []Setup{Miniredis, Standalone, Cluster, Enterprise, Kvrocks, Standalone.With("forwarded", leash.WithBackend(forward))}
 
 func TestMain(m *testing.M) {
 	if !redistest.Available() {
