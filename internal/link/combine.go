@@ -1,148 +1,77 @@
 package link
 
 import (
-	"context"
-	"runtime"
+	"errors"
+	"fmt"
+	"slices"
 	"strconv"
-	"sync"
-	"sync/atomic"
-	"time"
-
-	"github.com/leash/leash/internal/errs"
-	"github.com/leash/leash/scripts"
 )
 
 const (
-	// worthCombining is how many steps must be under way before one looks for company.
-	worthCombining = 8
 	// mostSteps keeps a combined script well under a millisecond.
 	mostSteps = 64
-	// A step whose deadline is this close to the outage timeout relies on its batch's, and needs no timer.
-	deadlineSlack = 10 * time.Millisecond
+	// stepKeys is how many keys each step has, as scripts/combine/steps.lua expects.
+	stepKeys = 2
+	// usualStepArgs only sizes a slice.
+	usualStepArgs = 8
 )
 
-// combiner lets the acquires and releases of one form that are ready at the same moment share a script call.
-type combiner struct {
-	underWay atomic.Int32
-	calls    sync.Pool // of empty *Call, whose slices have grown to fit a batch
+// errStepFailed is the outcome of a step that raised an error inside a combined call. It never reaches a caller.
+var errStepFailed = errors.New("a step of a combined call failed")
 
-	mu   sync.Mutex
-	open *batch // nil, or still taking steps
+// isStep reports whether the call can run as a step of its script's Combined script.
+func (c *Call) isStep() bool {
+	return c.Script != nil && c.Script.Combined != nil && len(c.Keys) == stepKeys && c.OptionalKeys > 0
 }
 
-// batch is one combined call. Its results may be read once answered is closed.
-type batch struct {
-	call     *Call
-	steps    int
-	deadline time.Time // the latest of its steps'
-	answered chan struct{}
-	settled  chan struct{} // closed when no later call can overtake it
-
-	reply   Reply
-	failure *Failure
-}
-
-func (l *Link) combinerOf(script *scripts.Script) *combiner {
-	c, found := l.combiners.Load(script)
-	if !found {
-		c, _ = l.combiners.LoadOrStore(script, &combiner{calls: sync.Pool{New: func() any { return &Call{Script: script} }}})
-	}
-	return c.(*combiner)
-}
-
-// Try runs call at most once, and returns no later than the deadline or the end of ctx.
-// The call's slices may be reused once it has returned, and any Failure has settled.
-func (l *Link) Try(ctx context.Context, deadline time.Time, call Call) (Reply, *Failure) {
-	if call.Script == nil || call.Script.Combined == nil || l.config.Replicas > 0 || call.OptionalKeys == 0 { // a step that needs a side key, such as a counter, goes alone
-		return l.try(ctx, deadline, call)
-	}
-	c := l.combinerOf(call.Script.Combined)
-	defer c.underWay.Add(-1)
-	if c.underWay.Add(1) < worthCombining || !l.OneServer() {
-		return l.try(ctx, deadline, call)
-	}
-	b, i := l.join(c, deadline, call, call.Script.Step == 2)
-	if b == nil {
-		return l.try(ctx, deadline, call)
-	}
-
-	var timeUp <-chan time.Time
-	if left := time.Until(deadline); left < l.Outage()-deadlineSlack {
-		timer := time.NewTimer(left)
-		defer timer.Stop()
-		timeUp = timer.C
-	}
-	select {
-	case <-b.answered:
-	case <-ctx.Done():
-		return Reply{}, &Failure{Err: ctx.Err(), MayHaveRun: true, Settled: b.settled}
-	case <-timeUp:
-		return Reply{}, &Failure{Err: errs.ErrSilent, Retryable: true, MayHaveRun: true, Settled: b.settled}
-	}
-	replies, _ := b.reply.ToArray()
-	switch {
-	case b.failure != nil && b.failure.MayHaveRun:
-		return Reply{}, &Failure{Err: b.failure.Err, Retryable: true, MayHaveRun: true, Settled: b.settled}
-	case len(replies) == b.steps && !replies[i].IsString():
-		return Reply{RedisMessage: replies[i]}, nil
-	}
-	// The step or the whole batch was refused. Alone, it hears whether it was the cause.
-	reply, failure := l.try(ctx, deadline, call)
-	if failure != nil && b.failure == nil {
-		failure.MayHaveRun = true
-	}
-	return reply, failure
-}
-
-// join adds the call to the open batch, and returns its position. It returns nil if that names the key already.
-func (l *Link) join(c *combiner, deadline time.Time, call Call, isRelease bool) (*batch, int) {
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	b := c.open
-	if b == nil {
-		b = &batch{call: c.calls.Get().(*Call), answered: make(chan struct{}), settled: make(chan struct{})}
-		if !l.Go(func() { l.sendBatch(c, b) }) {
-			return nil, 0
+// combine returns the requests to send for a batch: one for each group of steps, and the others as they are.
+func combine(batch []*request) []*request {
+	var requests []*request
+	for _, r := range batch {
+		if r.route != routeCombined {
+			requests = append(requests, r)
+			continue
 		}
-		c.open = b
+		i := slices.IndexFunc(requests, r.fits)
+		if i < 0 {
+			i = len(requests)
+			steps := min(len(batch), mostSteps)
+			requests = append(requests, &request{steps: make([]*request, 0, steps), call: Call{
+				Script: r.call.Script.Combined, Replicated: r.call.Replicated,
+				Keys: make([]string, 0, steps*stepKeys), Args: make([]string, 0, steps*usualStepArgs),
+			}})
+		}
+		call := &requests[i].call
+		call.Keys = append(call.Keys, r.call.Keys...)
+		call.Args = append(call.Args, strconv.Itoa(r.call.Script.Step), strconv.Itoa(len(r.call.Args)))
+		call.Args = append(call.Args, r.call.Args...)
+		call.WithSource = call.WithSource || r.call.WithSource
+		requests[i].steps = append(requests[i].steps, r)
 	}
-	for i := 0; i < len(b.call.Keys); i += 2 {
-		if b.call.Keys[i] == call.Keys[0] {
-			return nil, 0
+	return requests
+}
+
+// fits reports whether the step can join the combined call, which must not name its key twice.
+func (r *request) fits(combined *request) bool {
+	return combined.call.Script == r.call.Script.Combined && len(combined.steps) < mostSteps &&
+		!slices.Contains(combined.call.Keys, r.call.key())
+}
+
+// shareOutcome gives each step of a combined call its own part of the outcome. Other requests have no steps.
+func (r *request) shareOutcome() {
+	replies, _ := r.reply.ToArray()
+	for i, step := range r.steps {
+		switch {
+		case refusal(r.err) != "" && mayHaveRun(r.err):
+			// This step may have finished before the script stopped. So its caller must decide on a repeat, as after a lost reply.
+			step.err = fmt.Errorf("a combined call stopped half way: %s", refusal(r.err))
+		case r.err != nil:
+			step.err = r.err
+		case len(replies) != len(r.steps) || replies[i].IsString():
+			step.err = errStepFailed
+		default:
+			step.reply = r.reply
+			step.reply.RedisMessage = replies[i]
 		}
 	}
-	count := strconv.Itoa(len(call.Args))
-	if isRelease {
-		count = "-" + count
-	}
-	b.call.Keys = append(b.call.Keys, call.Keys...)
-	b.call.Args = append(append(b.call.Args, count), call.Args...)
-	if limit := time.Now().Add(l.Outage()); deadline.After(limit) {
-		deadline = limit // a patient clean-up must not keep those waiting who have no timer
-	}
-	if deadline.After(b.deadline) {
-		b.deadline = deadline
-	}
-	if b.steps++; b.steps == mostSteps {
-		c.open = nil
-	}
-	return b, b.steps - 1
-}
-
-// sendBatch lets the goroutines that are ready to run go first. It waits for no timer, and no earlier reply.
-func (l *Link) sendBatch(c *combiner, b *batch) {
-	runtime.Gosched()
-	c.mu.Lock()
-	if c.open == b {
-		c.open = nil
-	}
-	c.mu.Unlock()
-	b.reply, b.failure = l.try(context.Background(), b.deadline, *b.call)
-	close(b.answered)
-	if b.failure != nil && b.failure.Settled != nil {
-		<-b.failure.Settled
-	}
-	close(b.settled)
-	b.call.Keys, b.call.Args = b.call.Keys[:0], b.call.Args[:0]
-	c.calls.Put(b.call)
 }

@@ -5,109 +5,95 @@ import (
 	"crypto/tls"
 	"net"
 	"runtime"
+	"strings"
 	"sync/atomic"
 	"time"
-
-	"github.com/redis/rueidis"
 )
-
-type dialFunc = func(context.Context, string, *net.Dialer, *tls.Config) (net.Conn, error)
-
-func dialerOf(o rueidis.ClientOption) dialFunc {
-	if o.DialCtxFn != nil {
-		return o.DialCtxFn
-	}
-	older := o.DialFn
-	return func(ctx context.Context, address string, dialer *net.Dialer, config *tls.Config) (net.Conn, error) {
-		switch {
-		case older != nil:
-			return older(address, dialer, config)
-		case config != nil:
-			return (&tls.Dialer{NetDialer: dialer, Config: config}).DialContext(ctx, "tcp", address)
-		}
-		return dialer.DialContext(ctx, "tcp", address)
-	}
-}
 
 // redialEvery spares a server that stays read-only.
 const redialEvery = time.Second
 
-// era is the time between two redials. Its end closes the sockets that were opened in it.
-type era struct {
+// generation is the set of sockets that were opened between two redials. Ending it closes them all.
+type generation struct {
 	ctx   context.Context
 	end   context.CancelFunc
 	began time.Time
 }
 
-func (l *Link) newEra(began time.Time) *era {
+func (l *Link) newGeneration(began time.Time) *generation {
 	ctx, end := context.WithCancel(l.life)
-	return &era{ctx, end, began}
+	return &generation{ctx, end, began}
 }
 
-// redial leaves a lone server that has become a replica. It would keep its connections and answer their pings,
-// while its DNS name or proxy has moved on to the new master.
-func (l *Link) redial() {
-	if l.onceInFlight.Load() > 0 {
-		return // its refusal would turn into an unknown outcome, and will bring us back here
+// redialIfReadOnly leaves a standalone server whose refusal shows that it has become a replica. Such a server
+// leaves its connections open and answers their pings, while its DNS name or proxy has moved on to the new master.
+func (l *Link) redialIfReadOnly(err error) {
+	// Closing the socket under a call that must not run twice would turn its refusal into an unknown outcome.
+	// That refusal leads here again, so the redial is only put off.
+	if !strings.Contains(refusal(err), "READONLY") || !l.session.Load().standalone() || l.onceInFlight.Load() > 0 {
+		return
 	}
-	l.mu.Lock()
-	defer l.mu.Unlock()
-	if old := l.era.Load(); time.Since(old.began) >= redialEvery {
-		l.era.Store(l.newEra(time.Now()))
-		l.noteTrouble() // the next caller dials
+	// Of the callers that were refused together, the first redials. The others find a new generation, and leave it be.
+	l.redialing.Lock()
+	defer l.redialing.Unlock()
+	if old := l.generation.Load(); time.Since(old.began) >= redialEvery {
+		l.generation.Store(l.newGeneration(time.Now()))
+		l.noteTrouble() // The next call has to dial.
 		old.end()
 	}
 }
 
-// owning ties each socket to the Link's era, so that Close never waits for a mute server.
-func (l *Link) owning(dial dialFunc) dialFunc {
-	return func(ctx context.Context, address string, dialer *net.Dialer, config *tls.Config) (net.Conn, error) {
-		if err := l.life.Err(); err != nil {
-			return nil, unsentError{err}
-		}
-		ctx, cancel := context.WithCancel(ctx)
-		defer cancel()
-		defer context.AfterFunc(l.life, cancel)()
-		conn, err := dial(ctx, address, dialer, config)
-		if err != nil {
-			return nil, unsentError{err}
-		}
-		return ownedConn{Conn: conn, disown: context.AfterFunc(l.era.Load().ctx, func() { _ = conn.Close() })}, nil
-	}
-}
-
-type ownedConn struct {
-	net.Conn
-	disown func() bool
-}
-
-func (c ownedConn) Close() error {
-	c.disown()
-	return c.Conn.Close()
-}
-
+// dialShared is the session's dialer. Calls that wait for a dial can overrun their contexts, so a dial after connecting is trouble.
 func (l *Link) dialShared(ctx context.Context, address string, dialer *net.Dialer, config *tls.Config) (net.Conn, error) {
 	if l.session.Load() != nil {
 		l.noteTrouble()
 	}
-	conn, err := l.dial(ctx, address, dialer, config)
-	if err != nil {
-		return nil, err
-	}
-	return gatheringConn{Conn: conn, inFlight: &l.inFlight}, nil
+	return l.dial(ctx, address, dialer, config)
 }
 
-const worthGathering = 8
+// dial opens a socket with the user's dialer, or as rueidis would. The socket belongs to the current generation,
+// so Close never waits for a mute server.
+func (l *Link) dial(ctx context.Context, address string, dialer *net.Dialer, config *tls.Config) (net.Conn, error) {
+	var conn net.Conn
+	var err error
+	ctx, cancel := context.WithCancel(ctx)
+	defer cancel()
+	defer context.AfterFunc(l.life, cancel)()
+	switch o := &l.config.Options; {
+	case l.life.Err() != nil:
+		err = l.life.Err()
+	case o.DialCtxFn != nil:
+		conn, err = o.DialCtxFn(ctx, address, dialer, config)
+	case o.DialFn != nil:
+		conn, err = o.DialFn(address, dialer, config)
+	case config != nil:
+		conn, err = (&tls.Dialer{NetDialer: dialer, Config: config}).DialContext(ctx, "tcp", address)
+	default:
+		conn, err = dialer.DialContext(ctx, "tcp", address)
+	}
+	if err != nil {
+		return nil, unsentError{err}
+	}
+	disown := context.AfterFunc(l.generation.Load().ctx, func() { _ = conn.Close() })
+	return linkConn{Conn: conn, disown: disown, inFlight: &l.inFlight}, nil
+}
 
-// gatheringConn yields before it writes, while many calls are in flight. Each caller that a reply wakes
-// would otherwise wake rueidis's writer in turn, and pay a system call for its one command.
-type gatheringConn struct {
+// linkConn is a socket of the Link's. Its generation closes it, unless it is closed before.
+type linkConn struct {
 	net.Conn
+	disown   func() bool
 	inFlight *atomic.Int32
 }
 
-func (c gatheringConn) Write(p []byte) (int, error) {
-	if c.inFlight.Load() >= worthGathering {
+func (c linkConn) Close() error {
+	c.disown()
+	return c.Conn.Close()
+}
+
+// Write yields first, while many calls are in flight. Otherwise each caller that a reply wakes
+// would wake rueidis's writer by itself, and pay a system call for its one command.
+func (c linkConn) Write(p []byte) (int, error) {
+	if c.inFlight.Load() >= busyCalls {
 		runtime.Gosched()
 	}
 	return c.Conn.Write(p)

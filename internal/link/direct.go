@@ -12,113 +12,107 @@ import (
 )
 
 const (
-	// A Link goes direct after so many calls that had it to themselves, with no slow or failed one between.
+	// warmUp is how many calls must have had the Link to themselves, with no slow or failed one between, before it goes direct.
 	warmUp = 64
 	// directPatience bounds a cancellable direct call, which cannot notice that its context has ended.
 	directPatience = 50 * time.Millisecond
-	// A connection that was idle for longer is not trusted: nobody reads it, so it may have broken unnoticed.
+	// directIdle is how long the connection may be idle. Nobody reads it then, so it may break unnoticed.
 	directIdle = time.Second
 	// directBackOff spares a server that takes no new connection, as after a change of password.
 	directBackOff = time.Minute
 )
 
 // direct is a second connection to a standalone server, on which a busy lone caller writes and reads for itself.
-// That saves the two goroutine switches of the pipelined connection, which cost as much as a nearby Redis does.
+// That saves the two goroutine switches of the shared connection, which cost as much as a nearby Redis does.
 type direct struct {
-	allowed bool
-
-	mu        sync.Mutex // held over a call; a caller that finds it taken uses the pipelined connection
-	streak    int
+	// mu is held for the whole of a call. A caller that finds it taken uses the shared connection.
+	mu        sync.Mutex
+	streak    int // streak counts the calls towards warmUp, while client is nil.
 	lastCall  time.Time
-	refusedAt time.Time
-	client    rueidis.Client
-	socket    net.Conn
-	era       *era // its end has closed the socket
-}
+	refusedAt time.Time // refusedAt is when the last dial failed.
 
-// allowsDirect rules out what needs the shared client: WAIT, a master that moves, credentials that change,
-// and a user's own dialer, whose connections may know no deadline.
-func (c Config) allowsDirect() bool {
-	o := c.Options
-	return c.Replicas == 0 && !o.Standalone.EnableRedirect && o.AuthCredentialsFn == nil && o.OnInvalidations == nil &&
-		o.DialCtxFn == nil && o.DialFn == nil
+	// client is nil unless the connection is open. Then socket is its socket, and no call on it is unanswered.
+	client     rueidis.Client
+	socket     net.Conn
+	generation *generation // If generation has ended, it has closed the socket.
 }
 
 // mayGoDirect is false after a call was abandoned on the shared connection, which its clean-up must not overtake.
+// It also rules out what needs the session's client: WAIT, a master that moves, credentials that change,
+// and a user's own dialer, whose connections may know no deadline.
 func (l *Link) mayGoDirect() bool {
-	return l.direct.allowed && l.session.Load().lone() && !l.troubled()
+	o := &l.config.Options
+	return l.session.Load().standalone() && !l.troubled() && l.config.Replicas == 0 && !o.Standalone.EnableRedirect &&
+		o.AuthCredentialsFn == nil && o.OnInvalidations == nil && o.DialCtxFn == nil && o.DialFn == nil
 }
 
-// sendAlone sends a call that has the Link to itself, directly if the Link has been kept busy.
-func (l *Link) sendAlone(ctx context.Context, deadline time.Time, call Call) (Reply, <-chan struct{}, error) {
-	d := &l.direct
-	now := time.Now()
-	if deadline.Sub(now) < directPatience || !d.mu.TryLock() {
-		return l.sendPipelined(ctx, deadline, call)
+// sendDirect sends a call that has the Link to itself. Until such calls have warmed it up, it uses the shared connection.
+func (l *Link) sendDirect(ctx context.Context, deadline time.Time, r *request) {
+	d, now := &l.direct, time.Now()
+	locked := deadline.Sub(now) >= directPatience && d.mu.TryLock()
+	if !locked {
+		l.sendShared(ctx, deadline, r)
+		return
 	}
 	defer d.mu.Unlock()
-	if now.Sub(d.lastCall) > directIdle || d.client != nil && d.era.ctx.Err() != nil {
+	if now.Sub(d.lastCall) > directIdle || d.client != nil && d.generation.ctx.Err() != nil {
 		d.drop()
 	}
 	d.lastCall = now
 	if d.client == nil {
-		reply, settled, err := l.sendPipelined(ctx, deadline, call)
-		if d.streak++; err != nil || time.Since(now) > directPatience/5 || now.Sub(d.refusedAt) < directBackOff {
+		l.sendShared(ctx, deadline, r)
+		d.streak++
+		if r.err != nil && !unknownScript(r.err) || time.Since(now) > directPatience/5 || now.Sub(d.refusedAt) < directBackOff {
 			d.streak = 0
 		} else if d.streak == warmUp {
-			l.Go(l.keepDirect)
+			l.Go(l.runDirect)
 		}
-		return reply, settled, err
+		return
 	}
 
-	// A release cannot be cancelled, and must not give up early: a repeated one cannot tell that the lock was lost.
+	// A call that cannot be cancelled gets all its time. If it gave up early, its repeat could not tell what the first had found.
 	if ctx.Done() != nil {
 		deadline = now.Add(directPatience)
 	}
-	sent := now.Sub(l.born)
-	l.anyServer.asked(sent)
-	reply, err := send(deadlineOnly{context.Background(), deadline}, d.client, call)
-	l.anyServer.ended(sent, l.now(), err)
-	if err == nil {
-		return reply, nil, nil
+	l.exchange(deadlineOnly{context.Background(), deadline}, d.client, r)
+	if !answered(r.err) {
+		r.settled = l.abandonDirect(now)
 	}
-	if _, refused := rueidis.IsRedisErr(err); refused {
-		return Reply{}, nil, err
-	}
-	// The call may still be on its way, and nothing on the other connection must overtake it.
-	// It has run once its reply starts to arrive.
-	socket, settled := d.socket, make(chan struct{})
-	d.socket = nil
-	d.drop()
+}
+
+// abandonDirect gives up the connection under a call that may still be on its way. Nothing on the shared connection
+// must overtake that call, so the channel is closed only once its reply starts to arrive, or the server has stayed mute too long.
+func (l *Link) abandonDirect(sentAt time.Time) <-chan struct{} {
+	socket, settled, sent := l.direct.socket, make(chan struct{}), sentAt.Sub(l.born)
+	l.direct.socket = nil
+	l.direct.drop()
 	if !l.Go(func() {
-		_ = socket.SetReadDeadline(now.Add(l.config.Options.ConnWriteTimeout))
-		l.anyServer.asked(sent)
+		_ = socket.SetReadDeadline(sentAt.Add(l.config.Options.ConnWriteTimeout))
+		l.slots.fallback.asked(sent)
 		_, err := socket.Read(make([]byte, 1))
-		l.anyServer.ended(sent, l.now(), err)
+		l.slots.fallback.ended(sent, l.now(), err)
 		_ = socket.Close()
 		close(settled)
 	}) {
 		close(settled)
 	}
-	return Reply{}, settled, err
+	return settled
 }
 
-// keepDirect opens the connection, and closes it once it is idle.
-func (l *Link) keepDirect() {
+// runDirect opens the connection, and closes it once it is idle.
+func (l *Link) runDirect() {
 	client := l.connectDirect()
-	for client != nil {
+	for open := client != nil; open; open = l.direct.dropIfIdle(client) {
 		select {
 		case <-time.After(directIdle):
-			if !l.direct.keepIfBusy(client) {
-				return
-			}
 		case <-l.life.Done():
 			return
 		}
 	}
 }
 
-func (d *direct) keepIfBusy(client rueidis.Client) bool {
+// dropIfIdle reports whether the client is still open. If a call has dropped it first, any successor has a goroutine of its own.
+func (d *direct) dropIfIdle(client rueidis.Client) (open bool) {
 	d.mu.Lock()
 	defer d.mu.Unlock()
 	if d.client == client && time.Since(d.lastCall) > directIdle {
@@ -131,13 +125,13 @@ func (d *direct) keepIfBusy(client rueidis.Client) bool {
 func (l *Link) connectDirect() rueidis.Client {
 	var socket net.Conn
 	var connected atomic.Bool
-	o, era := l.options(), l.era.Load()
+	o, generation := l.session.Load().options, l.generation.Load()
 	o.ForceSingleClient, o.AlwaysPipelining = true, false
-	o.RingScaleEachConn = 1 // it never pipelines
-	o.Dialer.KeepAlive = -1 // rueidis's pings would make it pipeline
+	o.RingScaleEachConn = 1 // It never pipelines.
+	o.Dialer.KeepAlive = -1 // rueidis's pings would make it pipeline.
 	o.DialCtxFn = func(ctx context.Context, address string, dialer *net.Dialer, config *tls.Config) (conn net.Conn, err error) {
 		socket, err = l.dial(ctx, address, dialer, config)
-		return keptOpen{socket, &connected}, err
+		return directConn{socket, &connected}, err
 	}
 	client, err := rueidis.NewClient(o)
 	connected.Store(true)
@@ -145,8 +139,8 @@ func (l *Link) connectDirect() rueidis.Client {
 	d := &l.direct
 	d.mu.Lock()
 	defer d.mu.Unlock()
-	d.drop()
-	d.client, d.socket, d.era = client, socket, era
+	d.drop() // If two dials overlap, the later wins. No call is using the other's connection, as a call holds mu.
+	d.client, d.socket, d.generation = client, socket, generation
 	if err != nil {
 		d.drop()
 		d.refusedAt = time.Now()
@@ -154,6 +148,7 @@ func (l *Link) connectDirect() rueidis.Client {
 	return d.client
 }
 
+// drop closes the connection, if there is one, and starts the warm-up again. The caller holds mu.
 func (d *direct) drop() {
 	if d.socket != nil {
 		_ = d.socket.Close()
@@ -164,22 +159,22 @@ func (d *direct) drop() {
 	d.client, d.socket, d.streak = nil, nil, 0
 }
 
-// keptOpen leaves it to the Link to close a socket that rueidis has given up on.
-type keptOpen struct {
+// directConn stays open when rueidis gives up on it after connecting, so that abandonDirect can wait for the reply.
+type directConn struct {
 	net.Conn
 	connected *atomic.Bool
 }
 
-func (c keptOpen) Close() error {
+func (c directConn) Close() error {
 	if c.connected.Load() {
 		return nil
 	}
 	return c.Conn.Close()
 }
 
-// SetDeadline spares the write, which cannot block as the last one was answered.
-// A call that a pause kept from being written would never settle.
-func (c keptOpen) SetDeadline(t time.Time) error { return c.SetReadDeadline(t) }
+// SetDeadline sets none for writing. A write cannot block, as the last one was answered.
+// And if a pause of the process let the deadline pass first, the call would never be written, and so never settle.
+func (c directConn) SetDeadline(t time.Time) error { return c.SetReadDeadline(t) }
 
 // deadlineOnly has a deadline for the socket, and no timer or channel.
 type deadlineOnly struct {

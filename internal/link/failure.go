@@ -1,6 +1,7 @@
 package link
 
 import (
+	"cmp"
 	"context"
 	"crypto/tls"
 	"errors"
@@ -27,35 +28,49 @@ type Failure struct {
 	// Settled, unless nil, closes when the abandoned call can no longer be overtaken by a later one.
 	Settled <-chan struct{}
 
-	badValue bool // a command refused what it found in a key
+	badValue bool // badValue is true if a command refused what it found in a key.
 }
+
+// refusal returns the text of the error with which the server answered, or "" if err is no such error.
+func refusal(err error) string {
+	if reply, refused := errors.AsType[*rueidis.RedisError](err); refused {
+		return reply.Error()
+	}
+	return ""
+}
+
+// answered reports whether a call that ended with err got a reply, if only a refusal.
+func answered(err error) bool { return err == nil || refusal(err) != "" }
 
 // migrating reports whether the call's keys lie on two nodes just now. A call with one key would pass.
-func (f *Failure) migrating() bool {
-	reply, ok := errors.AsType[*rueidis.RedisError](f.Err)
-	return ok && reply.IsTryAgain()
+func migrating(err error) bool { return strings.HasPrefix(refusal(err), "TRYAGAIN") }
+
+func unknownScript(err error) bool { return strings.HasPrefix(refusal(err), "NOSCRIPT") }
+
+func unknownCommand(err error) bool {
+	return strings.Contains(strings.ToLower(refusal(err)), "unknown command")
 }
 
-// redirection returns the address to which a Cluster's node pointed, or "".
-func (f *Failure) redirection() string {
-	reply, ok := errors.AsType[*rueidis.RedisError](f.Err)
-	if !ok {
-		return ""
+func crossSlot(err error) bool { return strings.Contains(refusal(err), "CROSSSLOT") }
+
+func outOfTime(err error) bool {
+	return errors.Is(err, context.DeadlineExceeded) || errors.Is(err, context.Canceled)
+}
+
+// redirection is where a Cluster's node has pointed. The zero value means that it has not.
+type redirection struct {
+	address string
+	asking  bool // asking is true for ASK, which holds for one call, and false for MOVED, which holds for the slot.
+}
+
+func redirectionOf(err error) redirection {
+	reply, refused := errors.AsType[*rueidis.RedisError](err)
+	if !refused {
+		return redirection{}
 	}
 	moved, _ := reply.IsMoved()
-	asked, _ := reply.IsAsk()
-	return moved + asked
-}
-
-func crossSlot(err error) bool {
-	reply, ok := errors.AsType[*rueidis.RedisError](err)
-	return ok && strings.Contains(reply.Error(), "CROSSSLOT")
-}
-
-// readOnly reports whether the server is a replica.
-func readOnly(err error) bool {
-	reply, ok := errors.AsType[*rueidis.RedisError](err)
-	return ok && strings.Contains(reply.Error(), "READONLY")
+	asked, asking := reply.IsAsk()
+	return redirection{address: cmp.Or(moved, asked), asking: asking}
 }
 
 // unsentError marks an error that came before any command was written.
@@ -63,8 +78,8 @@ type unsentError struct{ error }
 
 func (e unsentError) Unwrap() error { return e.error }
 
-// Redis 6.2 and miniredis bury a script's error code in the middle of the text.
-var passingReply = regexp.MustCompile(
+// retryableRefusal matches anywhere, because Redis 6.2 and miniredis bury a script's error code in the middle of the text.
+var retryableRefusal = regexp.MustCompile(
 	`\b(LOADING|BUSY|MISCONF|READONLY|OOM|CLUSTERDOWN|TRYAGAIN|MASTERDOWN|NOREPLICAS|MOVED|ASK|UNBLOCKED)\b` +
 		`|max number of clients|cluster is down|read only replica|no upstream host|` + interruption.String() + `|` + lostUpstream.String())
 
@@ -87,19 +102,19 @@ func stoppedHalfWay(refusal string) bool {
 	return interruption.MatchString(refusal) || raisedInScript.MatchString(refusal) && !firstWriteRefused.MatchString(refusal)
 }
 
-// answered reports whether a call that ended with err got a reply, if only a refusal.
-func answered(err error) bool {
-	if err == nil {
-		return true
+// mayHaveRun is false only if a call that ended with err certainly changed nothing.
+func mayHaveRun(err error) bool {
+	if _, unsent := errors.AsType[unsentError](err); unsent || errors.Is(err, rueidis.ErrNoSlot) {
+		return false
 	}
-	_, refused := errors.AsType[*rueidis.RedisError](err)
-	return refused
+	text := refusal(err)
+	return text == "" || stoppedHalfWay(text) || lostUpstream.MatchString(text)
 }
 
 // Retryable reports whether an error from rueidis may go away by itself.
 func Retryable(err error) bool {
-	if reply, ok := errors.AsType[*rueidis.RedisError](err); ok {
-		return passingReply.MatchString(reply.Error())
+	if text := refusal(err); text != "" {
+		return retryableRefusal.MatchString(text)
 	}
 	_, untrusted := errors.AsType[*tls.CertificateVerificationError](err)
 	_, notTLS := errors.AsType[tls.RecordHeaderError](err)
@@ -107,15 +122,10 @@ func Retryable(err error) bool {
 	return !untrusted && !notTLS && !badAddress && !errors.Is(err, errs.ErrInvalid)
 }
 
-// classify takes the caller's context, not the one that was bounded for the attempt.
+// classify turns an error from rueidis into a Failure. It takes the caller's context, not the one that was bounded for the attempt.
 func (l *Link) classify(ctx context.Context, err error) *Failure {
-	_, unsent := errors.AsType[unsentError](err)
-	_, refused := errors.AsType[*rueidis.RedisError](err)
-	f := &Failure{MayHaveRun: !unsent && !errors.Is(err, rueidis.ErrNoSlot)}
-	if refused {
-		f.Refused, f.CrossSlot, f.badValue = true, crossSlot(err), badValue.MatchString(err.Error())
-		f.MayHaveRun = !unsent && (stoppedHalfWay(err.Error()) || lostUpstream.MatchString(err.Error()))
-	}
+	text := refusal(err)
+	f := &Failure{MayHaveRun: mayHaveRun(err), Refused: text != "", CrossSlot: crossSlot(err), badValue: badValue.MatchString(text)}
 	switch {
 	case ctx.Err() != nil:
 		f.Err = ctx.Err()
@@ -123,13 +133,13 @@ func (l *Link) classify(ctx context.Context, err error) *Failure {
 		f.Err = errs.ErrClosed
 	case errors.Is(err, errs.ErrInvalid), errors.Is(err, errs.ErrNotReplicated):
 		f.Err = err
-	case refused && strings.Contains(err.Error(), "WRONGTYPE"):
+	case strings.Contains(text, "WRONGTYPE"):
 		f.Err = errs.WrongKey("another kind of value")
 	case f.CrossSlot:
 		f.Err = errs.Invalid("this server hashes keys otherwise than Redis Cluster does: "+
 			"put a hash tag in the key prefix, as in \"{app}:\", and no braces in names (%v)", err)
 	case outOfTime(err):
-		// The context that ended is ours or, in a shared dial, another caller's: its error must not match.
+		// The context that ended is the attempt's or, in a shared dial, another caller's. The error must not match the caller's own.
 		f.Err, f.Retryable = errs.ErrSilent, true
 	case Retryable(err):
 		f.Err, f.Retryable = errs.Outage(err), true

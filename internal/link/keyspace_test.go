@@ -11,7 +11,7 @@ import (
 	"github.com/leash/leash/internal/test/redistest"
 )
 
-func surveyed(t *testing.T, l *Link) *Link {
+func probed(t *testing.T, l *Link) *Link {
 	t.Helper()
 	if failure := l.ProbeKeyspace(t.Context(), time.Now().Add(patience)); failure != nil {
 		t.Fatal(failure.Err)
@@ -26,10 +26,10 @@ func TestProbeIsLazyAndLeavesNothing(t *testing.T) {
 	mustRun(t, l, Call{Args: []string{"PING"}})
 	equal(t, "scripts before it is asked", s.Calls("eval"), 0)
 	redistest.Eventually(t, "the evidence", l.OneKeyspace)
-	surveyed(t, l)
+	probed(t, l)
 	equal(t, "scripts", s.Calls("eval"), 2)
 	equal(t, "keys", len(s.Keys()), 0)
-	equal(t, "miniredis", surveyed(t, connected(t, miniredis.RunT(t).Addr(), 0)).OneKeyspace(), true)
+	equal(t, "miniredis", probed(t, connected(t, miniredis.RunT(t).Addr(), 0)).OneKeyspace(), true)
 }
 
 func TestProbeUnderAnACL(t *testing.T) {
@@ -39,7 +39,7 @@ func TestProbeUnderAnACL(t *testing.T) {
 	for prefix, want := range map[string]bool{"app:": true, "other:": false} {
 		l := connected(t, "redis://app:secret@"+s.Addr, 0)
 		l.config.Prefix = prefix
-		equal(t, prefix+" is one keyspace", surveyed(t, l).OneKeyspace(), want)
+		equal(t, prefix+" is one keyspace", probed(t, l).OneKeyspace(), want)
 		equal(t, prefix+" is split", l.Split(), false)
 	}
 }
@@ -59,11 +59,11 @@ func TestProbeSeesThroughRoutingByFirstKey(t *testing.T) {
 	t.Parallel()
 	e := redistest.StartEnvoy(t, 2)
 	e.Use(1)
-	l := surveyed(t, connected(t, e.URL(), 0))
+	l := probed(t, connected(t, e.URL(), 0))
 	equal(t, "with one shard", l.OneKeyspace(), true)
 
 	e.Use(2)
-	equal(t, "with two", surveyed(t, connected(t, e.URL(), 0)).OneKeyspace(), false)
+	equal(t, "with two", probed(t, connected(t, e.URL(), 0)).OneKeyspace(), false)
 	l.keyspace.probeAt.Store(0) // its evidence has aged
 	redistest.Eventually(t, "the next probe", func() bool { return !l.OneKeyspace() })
 	equal(t, "keys", len(e.Shards[0].Keys())+len(e.Shards[1].Keys()), 0)
@@ -72,14 +72,14 @@ func TestProbeSeesThroughRoutingByFirstKey(t *testing.T) {
 func TestCrossSlotEndsOneKeyspaceForGood(t *testing.T) {
 	t.Parallel()
 	e := redistest.StartEnterprise(t)
-	l := surveyed(t, connected(t, e.URL(), 0))
+	l := probed(t, connected(t, e.URL(), 0))
 	equal(t, "before", l.OneKeyspace(), true)
 	e.Shard(keys.Slot)
 	_, failure := l.Try(t.Context(), time.Now().Add(patience), lua("return 1", "a", "b"))
 	equal(t, "refused unrun", failure.CrossSlot && !failure.MayHaveRun, true)
 	e.Shard(func(string) int { return 0 })
 	l.DoubtKeyspace()
-	equal(t, "after", surveyed(t, l).OneKeyspace(), false)
+	equal(t, "after", probed(t, l).OneKeyspace(), false)
 }
 
 func TestClusterRefusesTwoSlotsWithoutAPanic(t *testing.T) {

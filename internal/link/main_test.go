@@ -75,7 +75,7 @@ func crowdOf(ctx context.Context, t *testing.T, l *Link, size int, call func(i i
 	return func() []*Failure { callers.Wait(); return failures }
 }
 
-func mayHaveRun(failures []*Failure) (count int) {
+func countMayHaveRun(failures []*Failure) (count int) {
 	for _, failure := range failures {
 		if failure.MayHaveRun {
 			count++

@@ -22,8 +22,8 @@ func Check(o rueidis.ClientOption) error {
 }
 
 // safeOptions overrides the settings that would break a promise, and fills in leash's defaults.
-func (l *Link) safeOptions() rueidis.ClientOption {
-	o := l.config.Options
+func (c Config) safeOptions() rueidis.ClientOption {
+	o := c.Options
 	o.InitAddress = slices.Clone(o.InitAddress)
 
 	// rueidis must never send a command twice, nor read from a replica.
@@ -36,6 +36,7 @@ func (l *Link) safeOptions() rueidis.ClientOption {
 	// and a cancelled call returns without closing the connection.
 	o.PipelineMultiplex, o.AlwaysPipelining, o.DisableAutoPipelining = -1, true, false
 	o.RingScaleEachConn = max(o.RingScaleEachConn, ringScale)
+	o.BlockingPipeline = 0 // A low limit would move a batch to a pooled connection.
 	o.DisableCache = true
 
 	// Subscribers and WAIT take their connections from this pool.
@@ -43,14 +44,11 @@ func (l *Link) safeOptions() rueidis.ClientOption {
 	o.ReadBufferEachConn = cmp.Or(o.ReadBufferEachConn, 64<<10)
 	o.WriteBufferEachConn = cmp.Or(o.WriteBufferEachConn, 64<<10)
 
-	o.ConnWriteTimeout = cmp.Or(o.ConnWriteTimeout, l.config.Silence)
-	o.Dialer.Timeout = cmp.Or(o.Dialer.Timeout, l.config.Silence)
-	o.Sentinel.Dialer.Timeout = cmp.Or(o.Sentinel.Dialer.Timeout, l.config.Silence)
+	o.ConnWriteTimeout = cmp.Or(o.ConnWriteTimeout, c.Silence)
+	o.Dialer.Timeout = cmp.Or(o.Dialer.Timeout, c.Silence)
+	o.Sentinel.Dialer.Timeout = cmp.Or(o.Sentinel.Dialer.Timeout, c.Silence)
 	// Without the refresh, one missed event would pin the old master.
 	o.Sentinel.TopologyRefreshInterval = cmp.Or(o.Sentinel.TopologyRefreshInterval, 2*time.Second)
 	o.ClusterOption.MaxMovedRedirections = cmp.Or(o.ClusterOption.MaxMovedRedirections, maxRedirections)
-
-	l.dial = l.owning(dialerOf(o))
-	o.DialCtxFn = l.dialShared
 	return o
 }

@@ -2,8 +2,6 @@ package link
 
 import (
 	"cmp"
-	"context"
-	"errors"
 	"slices"
 	"strings"
 	"sync"
@@ -20,35 +18,36 @@ const shortestOutage = time.Second
 
 // outages follows the masters whose last call failed.
 type outages struct {
-	any atomic.Bool // all that a served call looks at
+	// anyOpen is len(open) > 0, so that a call that is served need not take mu. It changes only under mu.
+	anyOpen atomic.Bool
 
 	mu     sync.Mutex
 	open   []*outage
-	logged chan struct{} // closes once the latest warning is written
+	logged chan struct{} // logged is closed once the latest warning is written. It is nil before the first.
 }
 
 // outage is a run of failed calls to one master.
 type outage struct {
-	key       string // finds the master, which a failover replaces; "" stands for any
-	address   string
-	since     time.Duration // by Link.now
-	announced bool
+	key       string        // key stands for its master, so the outage follows a failover. "" stands for any master.
+	address   string        // address is for the log.
+	since     time.Duration // since is a time by Link.now.
+	announced bool          // announced is true once the start has been logged. Only then is the end logged.
 }
 
 // Failing reports whether the key's master has failed a call, and served none since.
 func (l *Link) Failing(key string) bool {
-	if !l.outages.any.Load() {
+	if !l.outages.anyOpen.Load() {
 		return false
 	}
 	l.outages.mu.Lock()
 	defer l.outages.mu.Unlock()
-	return l.outageOf(l.serverOf(key)) != nil
+	return l.outageOf(l.masterFor(key)) != nil
 }
 
-// outageOf needs outages.mu.
-func (l *Link) outageOf(s *server) *outage {
+// outageOf returns the master's open outage, or nil. The caller holds outages.mu.
+func (l *Link) outageOf(m *master) *outage {
 	for _, o := range l.outages.open {
-		if l.serverOf(o.key) == s {
+		if l.masterFor(o.key) == m {
 			return o
 		}
 	}
@@ -57,11 +56,11 @@ func (l *Link) outageOf(s *server) *outage {
 
 // noteFailure takes the error of a call. One that ran out of time counts only if the server is silent, and not merely busy.
 func (l *Link) noteFailure(key string, err error) {
-	s, now := l.serverOf(key), l.now()
-	switch failure := (Failure{Err: err}); {
-	case s.silent(now) && !answered(err) && Retryable(err):
-		l.noteOutage(key, time.Duration(s.quietSince.Load()), err)
-	case !outOfTime(err) && Retryable(err) && !failure.migrating() && failure.redirection() == "":
+	m, now := l.masterFor(key), l.now()
+	switch {
+	case m.silent(now) && !answered(err) && Retryable(err):
+		l.noteOutage(key, time.Duration(m.quietSince.Load()), err)
+	case !outOfTime(err) && Retryable(err) && !migrating(err) && redirectionOf(err).address == "":
 		l.noteOutage(key, now, err)
 	}
 }
@@ -73,25 +72,22 @@ func (l *Link) noteUnconnected(began time.Duration, err error) {
 	}
 }
 
-func outOfTime(err error) bool {
-	return errors.Is(err, context.DeadlineExceeded) || errors.Is(err, context.Canceled)
-}
-
-// noteOutage never warns of a first failure, which its repeat may mend.
+// noteOutage opens an outage, or logs one that has lasted. It never logs a first failure, which a repeat may mend.
 func (l *Link) noteOutage(key string, since time.Duration, err error) {
 	if l.life.Err() != nil {
 		return
 	}
 	l.outages.mu.Lock()
 	defer l.outages.mu.Unlock()
-	s := l.serverOf(key)
-	switch o := l.outageOf(s); {
+	m := l.masterFor(key)
+	switch o := l.outageOf(m); {
 	case o == nil:
-		address := cmp.Or(s.address, strings.Join(l.config.Options.InitAddress, ","))
+		address := cmp.Or(m.address, strings.Join(l.config.Options.InitAddress, ","))
 		l.outages.open = append(l.outages.open, &outage{key: key, address: address, since: since})
-		l.outages.any.Store(true)
+		l.outages.anyOpen.Store(true)
 	case !o.announced && l.now()-o.since >= shortestOutage:
-		if o.announced = true; outOfTime(err) {
+		o.announced = true
+		if outOfTime(err) {
 			err = errs.ErrSilent
 		}
 		l.warn("leash finds Redis unavailable, and keeps trying", zap.String("address", o.address), zap.Error(err))
@@ -100,23 +96,23 @@ func (l *Link) noteOutage(key string, since time.Duration, err error) {
 
 // noteService ends the outage of the key's master.
 func (l *Link) noteService(key string) {
-	if !l.outages.any.Load() {
+	if !l.outages.anyOpen.Load() {
 		return
 	}
 	l.outages.mu.Lock()
 	defer l.outages.mu.Unlock()
-	s := l.serverOf(key)
+	m := l.masterFor(key)
 	l.outages.open = slices.DeleteFunc(l.outages.open, func(o *outage) bool {
-		over := o.key == "" || l.serverOf(o.key) == s
+		over := o.key == "" || l.masterFor(o.key) == m
 		if over && o.announced {
 			l.warn("leash finds Redis available again", zap.String("address", o.address), zap.Duration("outage", l.now()-o.since))
 		}
 		return over
 	})
-	l.outages.any.Store(len(l.outages.open) > 0)
+	l.outages.anyOpen.Store(len(l.outages.open) > 0)
 }
 
-// warn keeps the warnings in order, and the logger away from the call. It needs outages.mu.
+// warn logs on another goroutine, after the warning before it. The caller holds outages.mu.
 func (l *Link) warn(message string, fields ...zap.Field) {
 	if l.config.Log == nil {
 		return

@@ -2,87 +2,41 @@ package link
 
 import (
 	"context"
-	"fmt"
+	"errors"
+	"time"
 
 	"github.com/redis/rueidis"
-
-	"github.com/leash/leash/internal/errs"
-	"github.com/leash/leash/internal/keys"
 )
 
-const maxRedirections = 5
-
-// Shortfall is the error for an Unacknowledged reply.
-func (r Reply) Shortfall() error {
-	if refusal, refused := rueidis.IsRedisErr(r.waitErr); refused {
-		return fmt.Errorf("%w: the server refuses WAIT, which WithReplicaAck needs: %w", errs.ErrNotReplicated, refusal)
-	}
-	return errs.ErrNotReplicated
-}
-
-// sendAndWait sends the call and WAIT on one connection, the only one that WAIT speaks for.
-// It follows a Cluster's redirections itself: rueidis would send the script on and leave WAIT behind.
+// sendReplicated has the batcher send the request to its master, with a WAIT behind it on the same pooled connection.
 //
 // That connection has no order with the others. So a call that was sent runs to its end even if it is abandoned,
-// and a clean-up waits for the channel.
-func (l *Link) sendAndWait(ctx context.Context, call Call) (Reply, <-chan struct{}, error) {
-	address, err := l.firstAddress(ctx, call)
-	if err != nil {
-		return Reply{}, nil, err
+// and its clean-up waits until it has settled.
+func (l *Link) sendReplicated(ctx context.Context, deadline time.Time, r *request) {
+	address := r.redirected.address
+	if address == "" {
+		address = l.MasterOf(ctx, deadline, r.call.key())
 	}
-	asking, withSource := false, false
-	for redirections := 0; ; redirections++ {
-		reply, settled, err := l.travel(ctx, address, &passenger{call: call, asking: asking, withSource: withSource})
-		if err == rueidis.ErrNoSlot { //nolint:errorlint // travel's own, unwrapped
-			// A keyed command makes rueidis learn of the new node.
-			_, _, _ = l.sendShared(ctx, Call{Args: []string{"EXISTS"}, Keys: call.Keys[:1], Urgent: call.Urgent})
-		}
-		refusal, refused := rueidis.IsRedisErr(err)
-		if !refused || redirections == maxRedirections || !l.Clustered() && !refusal.IsNoScript() {
-			return reply, settled, err
-		}
-		if to, moved := refusal.IsMoved(); moved {
-			address, asking = to, false
-		} else if to, ask := refusal.IsAsk(); ask {
-			address, asking = to, true
-		} else if withSource = refusal.IsNoScript(); !withSource {
-			return Reply{}, nil, err
-		}
+	l.sendInBatch(ctx, deadline, &l.slots.at(address).queuesFor(&r.call).replicated, r)
+	if errors.Is(r.err, rueidis.ErrNoSlot) {
+		// rueidis does not know that node yet. It learns of it when a command of its own is redirected there.
+		l.sendShared(ctx, deadline, &request{call: Call{Args: []string{"EXISTS"}, Keys: r.call.Keys[:1], Urgent: r.call.Urgent}})
 	}
 }
 
-// firstAddress asks the nodes only if neither a redirection nor the chart names a master that can be trusted.
-func (l *Link) firstAddress(ctx context.Context, call Call) (string, error) {
-	key := call.key()
-	if !l.Clustered() {
-		return l.MasterOf(ctx, key), nil
+// exchangeReplicated is exchange on a pooled connection to the address. It goes on even if all the callers leave.
+func (l *Link) exchangeReplicated(address string, requests []*request) {
+	node := l.Nodes()[address]
+	if node == nil {
+		failAll(requests, rueidis.ErrNoSlot)
+		return
 	}
-	s := l.serverOf(key)
-	address := s.address
-	if learnt, ok := l.masters.Load(keys.Slot(key)); ok {
-		address = learnt.(string)
-	} else if s.silent(l.now()) {
-		address = ""
-	}
-	if l.Nodes()[address] != nil {
-		return address, nil
-	}
-	r, err := l.enter(ctx, s, call) // the questions go on the shared connections
-	if err != nil {
-		return "", err
-	}
-	defer r.leave()
-	return l.MasterOf(ctx, key), nil
-}
-
-// learn notes what an error says of the key's master, whether or not the caller is still there.
-func (l *Link) learn(key string, err error) {
-	master := "" // a node that is loading or cut off refuses without saying whose slot it is
-	if refusal, refused := rueidis.IsRedisErr(err); refused {
-		if _, ask := refusal.IsAsk(); ask || refusal.IsNoScript() {
-			return
+	ctx, cancel := context.WithTimeout(l.life, l.config.ReplicaWait+l.config.Options.ConnWriteTimeout)
+	defer cancel()
+	l.exchange(ctx, node, requests...)
+	for _, r := range requests {
+		if r.err != nil {
+			l.NoteMasterError(r.call.key(), r.err)
 		}
-		master, _ = refusal.IsMoved()
 	}
-	l.SetMaster(keys.Slot(key), master)
 }

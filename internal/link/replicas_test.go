@@ -72,7 +72,7 @@ func TestFullPoolLeavesRoomForUrgentCallsAndSubscribers(t *testing.T) {
 			}
 		}
 		mustRun(t, l, inOwnSlot(0))
-		sent := mayHaveRun(failures)
+		sent := countMayHaveRun(failures)
 		equal(t, "some calls were never sent", sent < size, true)
 		equal(t, "calls that ran", int(master.Int("DBSIZE"))-2, sent)
 	})

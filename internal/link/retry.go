@@ -20,7 +20,7 @@ func (l *Link) Retry(ctx context.Context, deadline time.Time, attempt func() *Fa
 			return failure
 		}
 		if cause != nil && errors.Is(failure.Err, errs.ErrSilent) && deadline.Sub(began) < silentAfter {
-			failure.Err = cause // it had too little time to tell silence from one more refusal
+			failure.Err = cause // This attempt had too little time to tell silence from one more refusal.
 		}
 		cause = failure.Err
 		select {
@@ -77,8 +77,13 @@ func unknownOutcome(ctx context.Context, cause error) error {
 
 // Ready connects, and keeps trying through an outage. After it, Clustered and Nodes can be trusted.
 func (l *Link) Ready(ctx context.Context) error {
+	return l.persist(ctx, func(deadline time.Time) *Failure { return l.Connect(ctx, deadline) })
+}
+
+// persist is Retry for the length of the outage timeout.
+func (l *Link) persist(ctx context.Context, attempt func(deadline time.Time) *Failure) error {
 	deadline := time.Now().Add(l.config.Outage)
-	if failure := l.Retry(ctx, deadline, func() *Failure { return l.Connect(ctx, deadline) }); failure != nil {
+	if failure := l.Retry(ctx, deadline, func() *Failure { return attempt(deadline) }); failure != nil {
 		return failure.Err
 	}
 	return nil

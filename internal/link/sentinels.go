@@ -1,57 +1,26 @@
 package link
 
 import (
-	"cmp"
 	"context"
 	"crypto/tls"
 	"net"
 	"slices"
-	"strings"
-	"time"
 
 	"github.com/redis/rueidis"
 )
 
-// vetSentinels leaves out the addresses that are no Sentinels, puts those that are in doubt last, and fails unless one is sure.
+// vetSentinels fails unless one address answers as a Sentinel. It returns options that put that one first, and doubt the others.
 // rueidis sends a Sentinel UNSUBSCRIBE, and panics beyond recovery if a data server answers that with BUSY or MISCONF.
 func (l *Link) vetSentinels(options rueidis.ClientOption) (rueidis.ClientOption, error) {
-	type verdict struct {
-		address string
-		err     error
-	}
-	addresses := options.InitAddress
-	verdicts := make(chan verdict, len(addresses))
-	for _, address := range addresses {
-		if !l.Go(func() { verdicts <- verdict{address, l.askSentinel(options, address)} }) {
-			return options, rueidis.ErrClosing
-		}
-	}
-	heard := map[string]error{}
-	var enough <-chan time.Time // a frozen Sentinel must not hold up the others
-	for waiting := len(addresses); waiting > 0; waiting-- {
-		select {
-		case v := <-verdicts:
-			if heard[v.address] = v.err; v.err == nil && enough == nil {
-				enough = time.After(hedgeAfter)
-			}
-		case <-enough:
-			waiting = 0
-		}
-	}
-	var sure, doubtful []string
-	var doubt error
-	for _, address := range addresses {
-		if err, ok := heard[address]; ok && err == nil {
-			sure = append(sure, address)
-		} else if !ok || !strings.Contains(strings.ToLower(err.Error()), "unknown command") {
-			doubtful, doubt = append(doubtful, address), err
-		}
-	}
-	if len(sure) == 0 {
-		return options, cmp.Or(doubt, heard[addresses[0]], rueidis.ErrNoAddr)
-	}
-	options.InitAddress = slices.Concat(sure, doubtful)
-	return l.vetOnDial(options, doubtful), nil
+	// Questions to slow addresses outlive this call and go on reading options, so only a copy of it is changed.
+	sure := l.firstAnswer(l.life, options.InitAddress, func(address string) answer {
+		err := l.askSentinel(options, address)
+		return answer{address: address, err: err, final: err == nil}
+	})
+	doubtful := slices.DeleteFunc(slices.Clone(options.InitAddress), func(address string) bool { return address == sure.address })
+	vetted := l.vetOnDial(options, doubtful)
+	vetted.InitAddress = append([]string{sure.address}, doubtful...)
+	return vetted, sure.err
 }
 
 // vetOnDial returns options with which rueidis takes a doubtful address for a Sentinel only once it has answered as one.

@@ -21,14 +21,14 @@ func TestSurplusWaitsInLineAndUrgentCallsPassIt(t *testing.T) {
 	defer leave()
 	const size = 50_000
 	crowd := crowdOf(ctx, t, l, size, func(int) Call { return increment("crowd") })
-	redistest.Eventually(t, "a full room", func() bool { return written() >= roomSize })
+	redistest.Eventually(t, "a full limit", func() bool { return written() >= sharedLimit })
 	renewal := crowdOf(t.Context(), t, l, 1, func(int) Call { return urgent(increment("renewal")) })
 	redistest.Eventually(t, "the urgent call", func() bool { return renewals() == 1 })
 
 	leave()
 	failures := crowd()
 	equal(t, "failures", len(failures), size)
-	equal(t, "calls that may have run", mayHaveRun(failures), roomSize)
+	equal(t, "calls that may have run", countMayHaveRun(failures), sharedLimit)
 	_, late := l.Try(t.Context(), time.Now().Add(50*time.Millisecond), increment("crowd"))
 	equal(t, "a call behind abandoned ones may have run", late.MayHaveRun, false)
 	equal(t, "it may be repeated", late.Retryable, true)
@@ -36,8 +36,8 @@ func TestSurplusWaitsInLineAndUrgentCallsPassIt(t *testing.T) {
 	s.Resume()
 	equal(t, "failed urgent calls", len(renewal()), 0)
 	mustRun(t, l, increment("crowd"))
-	equal(t, "calls that ran", s.Int("GET", "crowd"), roomSize+1)
-	redistest.Eventually(t, "an empty room", func() bool { return len(l.anyServer.ordinary) == 0 })
+	equal(t, "calls that ran", s.Int("GET", "crowd"), sharedLimit+1)
+	redistest.Eventually(t, "every permit to be released", func() bool { return len(l.slots.fallback.ordinary.shared.limit) == 0 })
 }
 
 // Only the race detector can fail this.
@@ -52,7 +52,7 @@ func TestAnAbandonedCallsSlicesMayBeReused(t *testing.T) {
 	equal(t, "it has settled", failure.Settled == nil, true)
 	call.Keys[0], call.Args[0] = "other", "DECR"
 	s.Resume()
-	redistest.Eventually(t, "an empty room", func() bool { return len(l.anyServer.ordinary) == 0 })
+	redistest.Eventually(t, "every permit to be released", func() bool { return len(l.slots.fallback.ordinary.shared.limit) == 0 })
 }
 
 func TestCloseEmptiesTheLine(t *testing.T) {
@@ -60,7 +60,7 @@ func TestCloseEmptiesTheLine(t *testing.T) {
 	s := redistest.Start(t)
 	l := connected(t, s.URL(), 0)
 	s.Pause()
-	crowd := crowdOf(t.Context(), t, l, 2*roomSize, func(int) Call { return increment("n") })
+	crowd := crowdOf(t.Context(), t, l, 2*sharedLimit, func(int) Call { return increment("n") })
 	l.Close()
 	for _, failure := range crowd() {
 		equal(t, "error", failure.Err, errs.ErrClosed)
@@ -74,7 +74,7 @@ func TestFrozenNodeLeavesRoomForTheOthers(t *testing.T) {
 	frozen, healthy := keys.InSlot("n", 0), keys.InSlot("n", keys.Slots-1)
 	mustRun(t, l, increment(frozen))
 	c.Servers[0].Pause()
-	crowd := crowdOf(t.Context(), t, l, 2*roomSize, func(int) Call { return increment(frozen) })
+	crowd := crowdOf(t.Context(), t, l, 2*sharedLimit, func(int) Call { return increment(frozen) })
 	redistest.Eventually(t, "silence", func() bool { mustRun(t, l, increment(healthy)); return l.Silent(frozen) })
 	equal(t, "the healthy node is silent", l.Silent(healthy), false)
 	c.Servers[0].Resume()

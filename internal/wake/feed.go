@@ -15,46 +15,48 @@ const (
 
 	sweepEvery       = time.Second
 	subscribeTimeout = 2 * time.Second
-	retryDeniedAfter = time.Minute
-	// retryLoginAfter spares a server that turns the login down. The next token may be a fresh one.
-	retryLoginAfter = 2 * time.Second
 )
 
-// feed keeps a set of channels subscribed: on one connection or, if sharded, on one for each master.
+// feed holds a set of channels subscribed: on one connection or, if sharded, on one for each master.
+// Its goroutine, run, assigns each wanted channel to a subscriber, which has the connection.
 //
 // It never sends UNSUBSCRIBE, because rueidis panics beyond recovery if the server answers that
 // with BUSY or MISCONF. It replaces a connection once half of its subscriptions are unwanted.
 type feed struct {
-	link      *link.Link
-	sharded   bool
-	deliver   func(channel, message string) // runs on rueidis's reader: must not block
+	link    *link.Link
+	sharded bool
+	// deliver runs on rueidis's reader, so it must not block.
+	deliver func(channel, message string)
+	// denied hears that the server has refused a channel, and lockedOut that it has refused a connection.
 	denied    func(channel string, err error)
-	lockedOut func(error) // the server has refused a connection
+	lockedOut func(error)
 
-	changed    signal
-	life       context.Context
-	end        context.CancelFunc
-	goroutines sync.WaitGroup
+	changed signal // changed tells run to look at the topics again.
+	life    context.Context
+	end     context.CancelFunc
+	start   sync.Once
+	tasks   task.Group
 
-	subscribers map[string]*subscriber // by address; owned by run while that lasts
-
-	mu      sync.Mutex
-	running bool
-	topics  map[string]*topic
+	mu          sync.Mutex
+	topics      map[string]*topic      // topics are by channel. Only run deletes one, and only if nobody wants it.
+	subscribers map[string]*subscriber // subscribers are by address. A subscriber is here until it is retired.
 }
 
+type topicState int
+
+const (
+	unassigned topicState = iota // It has no subscriber, and gets one at retryAt if it is wanted.
+	assigned                     // Its subscriber has yet to hear from the server.
+	confirmed                    // Its subscriber receives its messages.
+)
+
+// topic is the state of one channel. The feed's mutex guards it.
 type topic struct {
-	wanted     int
-	subscriber *subscriber // nil until the subscription is confirmed
-	pending    bool        // a subscriber is at work on it
-	failures   int         // in a row
+	wanted     int // wanted is how many more times want was called than unwant.
+	state      topicState
+	subscriber *subscriber // subscriber is nil exactly when the topic is unassigned. It is never a retired one.
+	failures   int         // failures counts the attempts since the last that was confirmed.
 	retryAt    time.Time
-}
-
-// postpone puts off the next attempt, for longer with each failure.
-func (t *topic) postpone(least time.Duration) {
-	t.failures++
-	t.retryAt = time.Now().Add(max(least, task.Backoff(t.failures)))
 }
 
 func newFeed(l *link.Link, sharded bool, deliver func(channel, message string), denied func(string, error), lockedOut func(error)) *feed {
@@ -66,31 +68,21 @@ func newFeed(l *link.Link, sharded bool, deliver func(channel, message string), 
 	return f
 }
 
-// want reports whether the channel is subscribed already.
+// want has the feed subscribe to the channel until unwant, and reports whether it is subscribed already.
 func (f *feed) want(channel string) bool {
+	f.start.Do(func() { f.tasks.Go(f.run) })
 	f.mu.Lock()
 	defer f.mu.Unlock()
-	if !f.running && f.life.Err() == nil {
-		f.running = true
-		f.goroutines.Go(f.run)
-	}
 	t := f.topics[channel]
 	if t == nil {
 		t = &topic{}
 		f.topics[channel] = t
 	}
 	t.wanted++
-	if t.subscriber == nil {
+	if t.state == unassigned {
 		f.changed.raise()
 	}
-	return t.subscriber != nil
-}
-
-func (f *feed) has(channel string) bool {
-	f.mu.Lock()
-	defer f.mu.Unlock()
-	t := f.topics[channel]
-	return t != nil && t.subscriber != nil && !t.subscriber.broken
+	return t.state == confirmed
 }
 
 func (f *feed) unwant(channel string) {
@@ -99,29 +91,30 @@ func (f *feed) unwant(channel string) {
 	f.topics[channel].wanted--
 }
 
-func (f *feed) close() {
+// has reports whether the channel is subscribed just now.
+func (f *feed) has(channel string) bool {
 	f.mu.Lock()
+	defer f.mu.Unlock()
+	t := f.topics[channel]
+	return t != nil && t.state == confirmed
+}
+
+func (f *feed) close() {
 	f.end()
-	f.mu.Unlock()
-	f.goroutines.Wait()
-	for address, s := range f.subscribers {
-		delete(f.subscribers, address)
-		s.close()
-	}
+	f.tasks.Close()
+	f.tasks.Wait(context.Background())
 }
 
 func (f *feed) run() {
 	sweep := time.NewTicker(sweepEvery)
 	defer sweep.Stop()
 	for {
-		f.dropBroken()
-		var retry <-chan time.Time
-		if next := f.subscribeMissing(); !next.IsZero() {
-			retry = time.After(time.Until(next))
+		deadline := time.Now().Add(subscribeTimeout)
+		for _, channel := range f.due() {
+			f.assign(channel, f.addressFor(deadline, channel))
 		}
 		select {
 		case <-f.changed:
-		case <-retry:
 		case <-sweep.C:
 			f.sweep()
 		case <-f.life.Done():
@@ -130,7 +123,61 @@ func (f *feed) run() {
 	}
 }
 
-// sweep gives up connections that are mostly unwanted, and those to a server that is no longer ours:
+// due returns the channels that need a subscriber now.
+func (f *feed) due() (channels []string) {
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	now := time.Now()
+	for channel, t := range f.topics {
+		if t.wanted > 0 && t.state == unassigned && !now.Before(t.retryAt) {
+			channels = append(channels, channel)
+		}
+	}
+	return channels
+}
+
+// addressFor returns the server on which to subscribe to the channel, or "". It may wait for the Cluster to say.
+func (f *feed) addressFor(deadline time.Time, channel string) string {
+	if f.sharded {
+		return f.link.MasterOf(f.life, deadline, channel)
+	}
+	f.mu.Lock()
+	for address := range f.subscribers {
+		f.mu.Unlock()
+		return address // Any node hears a plain message, so one connection is enough.
+	}
+	f.mu.Unlock()
+	return f.link.LiveNode(f.life, deadline)
+}
+
+// assign hands an unassigned channel to the subscriber at the address, which it starts if there is none.
+func (f *feed) assign(channel, address string) {
+	node := f.link.Nodes()[address]
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	t := f.topics[channel]
+	if node == nil {
+		f.postpone(t, 0)
+		return
+	}
+	if f.subscribers[address] == nil {
+		f.subscribers[address] = f.startSubscriber(address, node)
+	}
+	s := f.subscribers[address]
+	t.state, t.subscriber = assigned, s
+	s.todo = append(s.todo, channel)
+	s.work.raise()
+}
+
+// postpone unassigns the topic, and puts off the next attempt, for longer with each failure. The caller holds mu.
+func (f *feed) postpone(t *topic, least time.Duration) {
+	t.failures++
+	pause := max(least, task.Backoff(t.failures))
+	t.state, t.subscriber, t.retryAt = unassigned, nil, time.Now().Add(pause)
+	time.AfterFunc(pause, f.changed.raise)
+}
+
+// sweep retires the subscribers whose channels are mostly unwanted, and those of a server that is no longer ours:
 // after a Sentinel failover the old master stays reachable but hears nothing.
 func (f *feed) sweep() {
 	nodes := f.link.Nodes()
@@ -139,104 +186,22 @@ func (f *feed) sweep() {
 	surplus := map[*subscriber]int{}
 	for channel, t := range f.topics {
 		switch {
-		case t.wanted > 0 || t.pending:
+		case t.wanted > 0 || t.state == assigned:
 			surplus[t.subscriber]--
-		case t.subscriber == nil:
+		case t.state == unassigned:
 			delete(f.topics, channel)
 		default:
 			surplus[t.subscriber]++
 		}
 	}
 	for address, s := range f.subscribers {
-		s.broken = s.broken || surplus[s] >= 0 && !s.busy || nodes[address] == nil
-	}
-}
-
-func (f *feed) dropBroken() {
-	for address, s := range f.subscribers {
-		f.mu.Lock()
-		broken := s.broken && !s.busy
-		if broken {
-			for _, t := range f.topics {
-				if t.subscriber == s {
-					t.subscriber = nil
-				}
-			}
-		}
-		f.mu.Unlock()
-		if broken {
-			delete(f.subscribers, address)
-			f.goroutines.Go(s.close) // a mute server makes it slow
+		if surplus[s] >= 0 || nodes[address] == nil {
+			f.retire(s, nil)
 		}
 	}
 }
 
-// subscribeMissing hands the channels that are due to their servers' subscribers. It returns when the next is due, or zero.
-func (f *feed) subscribeMissing() (next time.Time) {
-	missing, now := map[string]*topic{}, time.Now()
-	f.mu.Lock()
-	for channel, t := range f.topics {
-		switch {
-		case t.wanted == 0 || t.subscriber != nil || t.pending:
-		case !now.Before(t.retryAt):
-			missing[channel] = t
-		case next.IsZero() || t.retryAt.Before(next):
-			next = t.retryAt
-		}
-	}
-	f.mu.Unlock()
-
-	ctx, cancel := context.WithTimeout(f.life, subscribeTimeout)
-	defer cancel()
-	batches := map[*subscriber]map[string]*topic{}
-	for channel, t := range missing {
-		s := f.subscriberFor(ctx, channel)
-		if batches[s] == nil {
-			batches[s] = map[string]*topic{}
-		}
-		batches[s][channel] = t
-	}
-
-	f.mu.Lock()
-	defer f.mu.Unlock()
-	for s, batch := range batches {
-		switch {
-		case s == nil:
-			for _, t := range batch {
-				t.postpone(0)
-			}
-			f.changed.raise()
-		case !s.busy: // otherwise the end of its work brings us back
-			s.busy = true
-			for _, t := range batch {
-				t.pending = true
-			}
-			f.goroutines.Go(func() { f.subscribeAll(s, batch) })
-		}
-	}
-	return next
-}
-
-// subscriberFor returns nil if the Link knows no node just now.
-func (f *feed) subscriberFor(ctx context.Context, channel string) *subscriber {
-	var address string
-	if f.sharded {
-		address = f.link.MasterOf(ctx, channel)
-	} else {
-		for _, s := range f.subscribers {
-			return s // any node hears a plain message
-		}
-		address = f.link.LiveNode(ctx)
-	}
-	if f.subscribers[address] == nil {
-		if node := f.link.Nodes()[address]; node != nil {
-			f.subscribers[address] = &subscriber{node: node}
-		}
-	}
-	return f.subscribers[address]
-}
-
-// signal wakes one goroutine. It remembers a wake-up that comes before that sleeps.
+// signal wakes one goroutine. It remembers a wake-up that comes before that goroutine sleeps.
 type signal chan struct{}
 
 func (s signal) raise() {

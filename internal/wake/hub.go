@@ -36,13 +36,18 @@ type Hub struct {
 	link       *link.Link
 	ownChannel string
 	start      sync.Once
-	// Java publishes plainly or, on a Cluster, to the shard. The two never meet.
+	// own has only ownChannel, so that it is never replaced for the sake of channels that are no longer wanted.
+	// plain and sharded have the others: a plain message never reaches a sharded subscription, nor the reverse.
 	own, plain, sharded *feed
 
-	mu        sync.Mutex
-	expected  map[string]backend.Waiter            // by owner
-	listens   map[string][]subscription            // by owner
-	listeners map[string]map[string]backend.Waiter // by channel and owner
+	// mu may be held while a feed's mutex is taken, and never the reverse. No waiter is woken under it.
+	mu sync.Mutex
+	// expected has the waiter of each owner, from Expect until Forget.
+	expected map[string]backend.Waiter
+	// listens has each expected owner's subscriptions. Each stands for one want of its feed's, which Forget undoes.
+	listens map[string][]subscription
+	// listeners has the waiters by channel and owner. Those of ownChannel are expected itself. No other entry is empty.
+	listeners map[string]map[string]backend.Waiter
 }
 
 type subscription struct {
@@ -56,13 +61,14 @@ func NewHub(l *link.Link, log *zap.Logger, ownChannel string) *Hub {
 		link: l, ownChannel: ownChannel,
 		expected: map[string]backend.Waiter{}, listens: map[string][]subscription{}, listeners: map[string]map[string]backend.Waiter{},
 	}
+	h.listeners[ownChannel] = h.expected
 	var warning, loginWarning sync.Once
 	warn := func(once *sync.Once, message string, fields ...zap.Field) {
 		once.Do(func() { l.Report(func() { log.Warn(message, fields...) }) })
 	}
 	denied := func(channel string, err error) {
 		if channel != ownChannel && strings.HasPrefix(channel, "redisson_") {
-			return // it lies outside the key prefix, so a sound ACL may deny it
+			return // It lies outside the key prefix, so a sound ACL may deny it.
 		}
 		message := "leash cannot subscribe, so waiters only recheck"
 		if strings.Contains(err.Error(), "NOPERM") {
@@ -73,9 +79,9 @@ func NewHub(l *link.Link, log *zap.Logger, ownChannel string) *Hub {
 	lockedOut := func(err error) {
 		warn(&loginWarning, "leash cannot connect for wake-ups, so waiters only recheck until it can", zap.Error(err))
 	}
-	h.own = newFeed(l, false, h.call, denied, lockedOut)
-	h.plain = newFeed(l, false, h.broadcast, denied, lockedOut)
-	h.sharded = newFeed(l, true, h.fromShard, func(string, error) {}, lockedOut) // Redis 6.2 has no sharded channels
+	h.own = newFeed(l, false, h.deliver, denied, lockedOut)
+	h.plain = newFeed(l, false, h.deliver, denied, lockedOut)
+	h.sharded = newFeed(l, true, h.deliver, func(string, error) {}, lockedOut) // Redis 6.2 refuses them all, which is no fault.
 	return h
 }
 
@@ -85,7 +91,8 @@ func (h *Hub) Expect(owner string, w backend.Waiter, shardChannel string) (inSha
 	h.mu.Lock()
 	defer h.mu.Unlock()
 	h.expected[owner] = w
-	if inShard = h.InShard(shardChannel); inShard {
+	inShard = h.InShard(shardChannel)
+	if inShard {
 		h.listen(owner, shardChannel, h.sharded)
 	}
 	return inShard
@@ -120,16 +127,18 @@ func (h *Hub) ListenInShard(owner, shardChannel string) {
 	}
 }
 
+// listenAndCatchUp wakes a waiter that joins a running subscription, as a message may have come since it last asked Redis.
+// If the subscription is still starting, its start wakes the waiter instead.
 func (h *Hub) listenAndCatchUp(owner, channel string, feeds ...*feed) {
 	h.mu.Lock()
 	w, missed := h.expected[owner], h.listen(owner, channel, feeds...)
 	h.mu.Unlock()
 	if missed {
-		w.Wake() // a message may have come since it asked
+		w.Wake()
 	}
 }
 
-// listen reports whether the owner has joined a subscription that was running already.
+// listen reports whether the owner has joined a subscription that was running already. The caller holds mu.
 func (h *Hub) listen(owner, channel string, feeds ...*feed) (running bool) {
 	w := h.expected[owner]
 	if w == nil || h.listeners[channel][owner] != nil {
@@ -152,7 +161,8 @@ func (h *Hub) Forget(owner string) {
 	defer h.mu.Unlock()
 	for _, s := range h.listens[owner] {
 		s.feed.unwant(s.channel)
-		if delete(h.listeners[s.channel], owner); len(h.listeners[s.channel]) == 0 {
+		delete(h.listeners[s.channel], owner)
+		if len(h.listeners[s.channel]) == 0 {
 			delete(h.listeners, s.channel)
 		}
 	}
@@ -167,43 +177,27 @@ func (h *Hub) Close() {
 	h.sharded.close()
 }
 
-func (h *Hub) call(_, message string) {
-	h.mu.Lock()
-	if message == subscribed {
-		waiters := slices.Collect(maps.Values(h.expected))
+// deliver takes every feed's messages. One on the client's own channel, or on its own channel in a slot, calls a waiter by name.
+// Any other wakes all who listen to its channel. So does the start of a subscription, before which they may have missed one.
+func (h *Hub) deliver(channel, message string) {
+	if message == subscribed || !strings.HasPrefix(channel, h.ownChannel) {
+		h.mu.Lock()
+		waiters := slices.Collect(maps.Values(h.listeners[channel]))
 		h.mu.Unlock()
-		wakeAll(waiters)
+		for _, w := range waiters {
+			w.Wake()
+		}
 		return
 	}
 	call := parseCall(message)
+	h.mu.Lock()
 	w := h.expected[call.Owner]
 	h.mu.Unlock()
 	switch {
-	case w == nil:
+	case w == nil: // The waiter has left.
 	case call.Attempt > 0:
 		w.HandedOff(call)
 	default:
-		w.Wake()
-	}
-}
-
-func (h *Hub) fromShard(channel, message string) {
-	if message != subscribed && strings.HasPrefix(channel, h.ownChannel) {
-		h.call(channel, message)
-	} else {
-		h.broadcast(channel, message)
-	}
-}
-
-func (h *Hub) broadcast(channel, _ string) {
-	h.mu.Lock()
-	waiters := slices.Collect(maps.Values(h.listeners[channel]))
-	h.mu.Unlock()
-	wakeAll(waiters)
-}
-
-func wakeAll(waiters []backend.Waiter) {
-	for _, w := range waiters {
 		w.Wake()
 	}
 }

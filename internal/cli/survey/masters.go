@@ -3,10 +3,6 @@ package survey
 import (
 	"context"
 	"fmt"
-	"maps"
-	"net"
-	"slices"
-	"strconv"
 
 	"github.com/redis/rueidis"
 
@@ -23,40 +19,12 @@ type Master struct {
 
 // Masters returns the server, or a Cluster's masters by address, those that are down included.
 func (s *Survey) Masters(ctx context.Context) ([]Master, error) {
-	if err := s.Link.Ready(ctx); err != nil {
-		return nil, err
-	}
-	nodes := s.Link.Nodes()
-	addresses := slices.Collect(maps.Keys(nodes))
-	if s.Link.Clustered() && len(nodes) > 1 { // a lone node may not know its own address
-		reply, err := s.Link.Run(ctx, link.Call{Args: []string{"CLUSTER", "SLOTS"}})
-		if err != nil {
-			return nil, err
-		}
-		addresses = slotOwners(reply)
-	}
-	slices.Sort(addresses)
+	addresses, err := s.Link.Masters(ctx)
 	var masters []Master
-	for _, address := range slices.Compact(addresses) {
-		masters = append(masters, Master{Address: address, client: nodes[address], link: s.Link})
+	for _, address := range addresses {
+		masters = append(masters, Master{Address: address, client: s.Link.Nodes()[address], link: s.Link})
 	}
-	return masters, nil
-}
-
-// slotOwners reads ranges of the form {first, last, {host, port, ...}, replicas...}.
-func slotOwners(reply link.Reply) []string {
-	var addresses []string
-	ranges, _ := reply.ToArray()
-	for _, slots := range ranges {
-		if fields, _ := slots.ToArray(); len(fields) >= 3 {
-			if master, _ := fields[2].ToArray(); len(master) >= 2 {
-				host, _ := master[0].ToString()
-				port, _ := master[1].AsInt64()
-				addresses = append(addresses, net.JoinHostPort(host, strconv.FormatInt(port, 10)))
-			}
-		}
-	}
-	return addresses
+	return masters, err
 }
 
 // Do runs one command on this master. Its error is Redis's refusal, or else matches ErrUnavailable.

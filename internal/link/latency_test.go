@@ -10,8 +10,8 @@ import (
 
 const ms = time.Millisecond
 
-func TestPulseTellsSilenceFromBusyness(t *testing.T) {
-	var p pulse
+func TestLatencyTrackerTellsSilenceFromBusyness(t *testing.T) {
+	var p latencyTracker
 	p.asked(0)
 	p.ended(0, 100*ms, nil)
 	equal(t, "at rest", p.silent(time.Minute), false)
@@ -39,10 +39,10 @@ func TestRTTIsTheSmallestOfLate(t *testing.T) {
 		defer l.Close()
 		equal(t, "at first", l.RTT("n"), 0)
 		for _, trip := range []time.Duration{7 * ms, 3 * ms, 9 * ms} {
-			l.anyServer.record(l.now(), trip)
+			l.slots.fallback.record(l.now(), trip)
 		}
 		time.Sleep(2 * time.Second)
-		l.anyServer.record(l.now(), 20*ms)
+		l.slots.fallback.record(l.now(), 20*ms)
 		equal(t, "of all", l.RTT("n"), 3*ms)
 		time.Sleep(2 * time.Second)
 		equal(t, "later", l.RTT("n"), 20*ms)
@@ -55,16 +55,16 @@ func TestLineIsServedInOrder(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		l := New(Config{})
 		defer l.Close()
-		r := l.anyServer.ordinary
-		for range roomSize {
-			r.tryEnter()
+		r := l.slots.fallback.ordinary.shared.limit
+		for range sharedLimit {
+			r <- struct{}{}
 		}
 		impatient, leave := context.WithCancel(t.Context())
 		admitted := make(chan int)
 		for i := range 10 {
 			ctx := []context.Context{t.Context(), impatient}[i%2]
 			go func() {
-				if _, err := l.enter(ctx, l.anyServer, Call{}); err == nil {
+				if err := l.admit(ctx, r); err == nil {
 					admitted <- i
 				}
 			}()
@@ -73,8 +73,8 @@ func TestLineIsServedInOrder(t *testing.T) {
 		leave()
 		synctest.Wait()
 		for want := 0; want < 10; want += 2 {
-			r.leave()
-			equal(t, "a newcomer got ahead", r.tryEnter(), false)
+			r.release()
+			equal(t, "a newcomer got ahead", len(r) < cap(r), false)
 			equal(t, "admitted", <-admitted, want)
 		}
 	})

@@ -1,0 +1,139 @@
+package link
+
+import (
+	"container/list"
+	"context"
+	"runtime"
+	"sync"
+	"time"
+)
+
+// queue is where requests wait for the batcher, which sends those that are ready at the same moment in one round trip.
+// In a batch the steps of one script are combined (combine.go), and Replicated calls share one WAIT (replicas.go).
+//
+// Each batch has a goroutine, its sender. A sender waits for a permit of the limit, and only then takes its requests.
+// It waits for no timer and no earlier reply. So batches are small while Redis keeps up, and grow when it does not.
+type queue struct {
+	limit     inFlightLimit
+	batchSize int
+	address   string // address is the master's. Only Replicated calls need it.
+
+	mu sync.Mutex
+	// waiting has the *requests that no sender has taken, oldest first. Nothing of them has been written.
+	waiting list.List
+	// senders counts those that have yet to take their batch. senders*batchSize >= waiting.Len(), so no request is left behind.
+	senders int
+}
+
+// batchWaiter is what a caller needs to wait in a queue. Allocating one for each call would cost a busy client about a tenth more CPU time.
+type batchWaiter struct {
+	request request
+	timer   *time.Timer
+}
+
+// sendInBatch queues the request, and waits for its outcome.
+func (l *Link) sendInBatch(ctx context.Context, deadline time.Time, q *queue, r *request) {
+	left := time.Until(deadline)
+	if left <= 0 || ctx.Err() != nil {
+		r.err = unsentError{context.DeadlineExceeded}
+		return
+	}
+	w, reused := l.batchWaiters.Get().(*batchWaiter)
+	if !reused {
+		w = &batchWaiter{timer: time.NewTimer(left)}
+	}
+	queued := &w.request
+	*queued = r.detach()
+	needsSender := q.add(queued)
+	if needsSender && !l.Go(func() { l.sendBatch(q) }) {
+		l.sendBatch(q) // After Close it fails its batch at once.
+	}
+	w.timer.Reset(left)
+	select {
+	case <-queued.done:
+		r.reply, r.err = queued.reply, queued.err
+		w.timer.Stop()
+		l.batchWaiters.Put(w) // Its sender has finished with it. One that is abandoned is never used again.
+		return
+	case <-ctx.Done():
+		w.timer.Stop()
+	case <-w.timer.C:
+	}
+	// The caller races with a sender for the request. If the caller wins, the call is never written.
+	// If the sender wins, the call may run, and the caller is told when it has settled.
+	withdrawn := q.withdraw(queued)
+	if withdrawn {
+		r.err = unsentError{context.DeadlineExceeded}
+	} else {
+		r.err, r.settled = context.DeadlineExceeded, queued.done
+	}
+}
+
+// sendBatch is the work of one sender.
+func (l *Link) sendBatch(q *queue) {
+	err := l.admit(l.life, q.limit)
+	runtime.Gosched() // Callers that are ready to run can join this batch.
+	batch := q.take()
+	requests := combine(batch)
+	switch {
+	case err != nil:
+		failAll(requests, err)
+	case len(batch) == 0:
+		q.limit.release()
+	case batch[0].call.Replicated:
+		l.exchangeReplicated(q.address, requests)
+		q.limit.release()
+	default:
+		ctx, cancel := context.WithTimeout(l.life, l.config.Outage)
+		defer cancel()
+		l.exchangeShared(ctx, q.limit, requests...)
+	}
+	for _, r := range requests {
+		r.shareOutcome()
+	}
+	for _, r := range batch {
+		close(r.done)
+	}
+}
+
+func failAll(requests []*request, err error) {
+	for _, r := range requests {
+		r.err = err
+	}
+}
+
+// add reports whether the queue needs one more sender, which the caller must then start.
+func (q *queue) add(r *request) (needsSender bool) {
+	q.mu.Lock()
+	defer q.mu.Unlock()
+	r.place = q.waiting.PushBack(r)
+	if q.waiting.Len() <= q.senders*q.batchSize {
+		return false
+	}
+	q.senders++
+	return true
+}
+
+// withdraw removes the request, and reports false if a sender has taken it already.
+func (q *queue) withdraw(r *request) bool {
+	q.mu.Lock()
+	defer q.mu.Unlock()
+	if r.place == nil {
+		return false
+	}
+	q.waiting.Remove(r.place)
+	return true
+}
+
+// take gives a sender the oldest requests. There are none if their callers have left, or other senders took them.
+func (q *queue) take() []*request {
+	q.mu.Lock()
+	defer q.mu.Unlock()
+	q.senders--
+	batch := make([]*request, min(q.waiting.Len(), q.batchSize))
+	for i := range batch {
+		batch[i] = q.waiting.Remove(q.waiting.Front()).(*request)
+		batch[i].place = nil
+	}
+	return batch
+}

@@ -1,0 +1,93 @@
+package link
+
+import (
+	"math"
+	"sync/atomic"
+	"time"
+)
+
+const (
+	// A server is silent once it has owed an answer for this long, and silentTrips round trips more.
+	silentAfter = 250 * time.Millisecond
+	silentTrips = 4
+	// owedAfterLoss carries a silence over the pause between a lost call and its repeat.
+	owedAfterLoss = time.Second
+	// recentSeconds is how long a round trip is remembered.
+	recentSeconds = 4
+)
+
+// Silent reports whether the Link has yet to connect, or the key's server has left all calls unanswered for
+// over 250 ms plus four round trips. A call that has yet to be written does not count.
+func (l *Link) Silent(key string) bool {
+	return l.session.Load() == nil || l.masterFor(key).silent(l.now())
+}
+
+// RTT returns the smallest round trip to the key's server in the last few seconds, or 0 if there was none.
+func (l *Link) RTT(key string) time.Duration {
+	return l.masterFor(key).smallestSince(l.now() - recentSeconds*time.Second)
+}
+
+// latencyTracker follows whether and how fast one server answers. Its times come from Link.now.
+//
+// It has no mutex, as every call passes through it. When two calls race, the later store wins. Both store the present time,
+// so the result is off by an instant at most.
+type latencyTracker struct {
+	// outstanding counts the round trips that have begun and not ended. It is never negative.
+	outstanding atomic.Int32
+	// quietSince is the time of the last answer or, if the server owed none in between, of the first call after that.
+	quietSince atomic.Int64
+	// owedUntil is when the server stops owing an answer to a call that was lost. Any answer sets it to 0.
+	owedUntil atomic.Int64
+	// Each element of smallest has a second in its upper half, and that second's smallest round trip in microseconds below.
+	smallest [recentSeconds]atomic.Int64
+}
+
+// asked begins a round trip. One call of ended must follow.
+func (t *latencyTracker) asked(now time.Duration) {
+	if !t.owes(now) {
+		t.quietSince.Store(int64(now))
+	}
+	t.outstanding.Add(1)
+}
+
+// ended takes the round trip's error. A refusal is an answer too.
+func (t *latencyTracker) ended(sent, now time.Duration, err error) {
+	if answered(err) {
+		t.quietSince.Store(int64(now))
+		t.owedUntil.Store(0)
+		t.record(now, now-sent)
+	} else {
+		t.owedUntil.Store(int64(now + owedAfterLoss))
+	}
+	t.outstanding.Add(-1)
+}
+
+func (t *latencyTracker) owes(now time.Duration) bool {
+	return t.outstanding.Load() > 0 || int64(now) < t.owedUntil.Load()
+}
+
+// silent allows for the last round trips that it knows, however old they are, as a far server is no nearer after a pause.
+func (t *latencyTracker) silent(now time.Duration) bool {
+	return t.owes(now) && now-time.Duration(t.quietSince.Load()) > silentAfter+silentTrips*t.smallestSince(-1)
+}
+
+// record notes a round trip. If two are recorded at once the longer may win, which only overstates that second's smallest.
+func (t *latencyTracker) record(now, trip time.Duration) {
+	second := int64(now / time.Second)
+	sample := second<<32 | min(max(trip.Microseconds(), 1), math.MaxUint32)
+	smallest := &t.smallest[second%recentSeconds]
+	if old := smallest.Load(); old == 0 || old>>32 != second || sample < old {
+		smallest.Store(sample)
+	}
+}
+
+func (t *latencyTracker) smallestSince(oldest time.Duration) (smallest time.Duration) {
+	for i := range t.smallest {
+		sample := t.smallest[i].Load()
+		at, trip := time.Duration(sample>>32)*time.Second, time.Duration(sample&math.MaxUint32)*time.Microsecond
+		if trip > 0 && at > oldest && (smallest == 0 || trip < smallest) {
+			smallest = trip
+		}
+	}
+	return smallest
+}
