@@ -56,7 +56,7 @@ func (a *AtomicLong) CompareAndSet(ctx context.Context, old, value int64) (bool,
 // GetAndDelete deletes the counter, and returns its value.
 //
 // The counter of a [Generator] or of Redisson's RIdGenerator is leash.ErrInvalid, because its IDs would repeat.
-// Looking for their marks takes three more round trips, and misses one that an ACL hides.
+// Looking for their markers takes three more round trips, and misses one that an ACL hides.
 func (a *AtomicLong) GetAndDelete(ctx context.Context) (int64, error) {
 	return (*sequence.AtomicLong)(a).Delete(ctx)
 }

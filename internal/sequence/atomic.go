@@ -44,19 +44,24 @@ func (a *AtomicLong) Add(ctx context.Context, delta int64) (int64, error) {
 
 // Swap returns the old value.
 func (a *AtomicLong) Swap(ctx context.Context, value int64) (int64, error) {
-	old, err := longOf(a.write(ctx, swapScript, decimal(value)))
+	old, err := a.swap(ctx, value, "")
 	return old, errs.Wrap("set", a.name, err)
 }
 
 // CompareAndSwap reports whether it found expected, and so set value.
 func (a *AtomicLong) CompareAndSwap(ctx context.Context, expected, value int64) (bool, error) {
-	old, err := longOf(a.write(ctx, swapScript, decimal(value), decimal(expected)))
+	old, err := a.swap(ctx, value, decimal(expected))
 	return err == nil && old == expected, errs.Wrap("compare and set", a.name, err)
+}
+
+// swap sets value if the counter holds expected, or always if that is "". It returns the old value.
+func (a *AtomicLong) swap(ctx context.Context, value int64, expected string) (int64, error) {
+	return longOf(a.write(ctx, swapScript, decimal(value), expected))
 }
 
 // Delete returns the old value.
 func (a *AtomicLong) Delete(ctx context.Context) (int64, error) {
-	old, err := a.dispose(ctx, deleteScript)
+	old, err := a.remove(ctx, deleteScript)
 	return old, errs.Wrap("delete", a.name, err)
 }
 
@@ -66,23 +71,24 @@ func (a *AtomicLong) Expire(ctx context.Context, ttl time.Duration) (bool, error
 		return false, errs.Wrap("expire", a.name, errs.Invalid("the TTL %v is not positive", ttl))
 	}
 	millis := (min(ttl, longestTTL) - 1).Milliseconds() + 1 // rounded up, as 0 would delete
-	set, err := a.dispose(ctx, expireScript, decimal(millis))
+	set, err := a.remove(ctx, expireScript, decimal(millis))
 	return set == 1, errs.Wrap("expire", a.name, err)
 }
 
-// dispose runs a script that ends the counter, now or later, unless it is absent or a generator's.
+// remove runs a script that ends the counter, now or later, unless it is absent or a generator's.
 //
 // The script cannot look for the markers: they may lie in another slot or shard, or outside the ACL.
 // So the order of plain.go holds here too. An absent counter ends the call, because a generator may be about to create it.
-func (a *AtomicLong) dispose(ctx context.Context, script *scripts.Script, args ...string) (int64, error) {
+func (a *AtomicLong) remove(ctx context.Context, script *scripts.Script, args ...string) (int64, error) {
 	found, err := a.read(ctx)
-	if _, err = longOf(found, err); err != nil || found.IsNil() {
+	_, err = longOf(found, err)
+	if err != nil || found.IsNil() {
 		return 0, err
 	}
 	marker, failure := findMarker(a.key(), func(call link.Call) (link.Reply, *link.Failure) {
 		reply, err := a.pool.config.Link.Run(ctx, call)
 		if err != nil {
-			return reply, final(err)
+			return reply, permanent(err)
 		}
 		return reply, nil
 	})
@@ -98,7 +104,7 @@ func (a *AtomicLong) dispose(ctx context.Context, script *scripts.Script, args .
 func (a *AtomicLong) key() string { return a.pool.config.Prefix + a.name }
 
 func (a *AtomicLong) read(ctx context.Context) (link.Reply, error) {
-	if err := a.pool.admit(ctx, a.name); err != nil {
+	if err := a.pool.checkCall(ctx, a.name); err != nil {
 		return link.Reply{}, err
 	}
 	return a.pool.config.Link.Run(ctx, link.Call{Keys: []string{a.key()}, Args: []string{"GET"}})
@@ -106,7 +112,7 @@ func (a *AtomicLong) read(ctx context.Context) (link.Reply, error) {
 
 // write sends a script or, if that is nil, the command in args.
 func (a *AtomicLong) write(ctx context.Context, script *scripts.Script, args ...string) (link.Reply, error) {
-	if err := a.pool.admit(ctx, a.name); err != nil {
+	if err := a.pool.checkCall(ctx, a.name); err != nil {
 		return link.Reply{}, err
 	}
 	return a.pool.config.Link.RunOnce(ctx, link.Call{Script: script, Keys: []string{a.key()}, Args: args})

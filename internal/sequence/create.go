@@ -5,7 +5,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"sync"
 	"time"
 
 	"github.com/leash/leash/internal/errs"
@@ -23,134 +22,110 @@ const (
 
 // advance brings a stripe to at least to.position, of which asked must not lie beyond the clock if the stripe follows it.
 // An absent stripe is created with to.floor, unless that is anyFloor. advance returns where the stripe then stands,
-// or the zero mark if it stays absent.
-func (t trip) advance(stripe int, m mode, to mark, asked position) (mark, *link.Failure) {
-	keys := []string{t.keys[stripe]}
-	if m == mayAdopt && t.definitions[to.floor] != "" {
+// or the zero watermark if it stays absent.
+func (op operation) advance(stripe int, m mode, to watermark, asked position) (watermark, *link.Failure) {
+	if stripe != 0 && to.floor == noFloor && op.policy.floor != noFloor {
+		// The stripe may have been lost, and have counted further than stripe 0. Only the clock is sure to be above that.
+		// If the stripe exists, or a rival creates it first, the script keeps its floor, so this choice does no harm.
+		unused, failure := op.isPending(stripe)
+		if failure != nil {
+			return watermark{}, failure
+		}
+		if !unused {
+			_, highest := op.watermark(stripe)
+			to.floor, asked = clockFloor, max(to.position, highest.counted())
+		}
+	}
+	keys := []string{op.keys[stripe]}
+	if m == mayAdopt && op.definitions[to.floor] != "" {
 		keys = append(keys, scratchKey(keys[0]))
 	}
-	tooSparse := to.floor == clockFloor && !t.layout.fitsClock()
+	tooSparse := to.floor == clockFloor && !op.layout.fitsClock()
 	if tooSparse {
 		to.floor = anyFloor
 	}
-	a, failure := t.write(advanceScript, keys, string(m), string(to.floor), to.position.String(), asked.String(), t.pendingFields(stripe))
+	r, failure := op.write(advanceScript, keys, string(m), string(to.floor), to.position.String(), asked.String(), op.pendingFields(stripe))
 	switch {
-	case a.status == absent && tooSparse:
-		return mark{}, final(errTooSparse)
-	case failure != nil || a.status == absent:
-		return mark{}, failure
+	case r.status == absent && tooSparse:
+		return watermark{}, permanent(errTooSparse)
+	case failure != nil || r.status == absent:
+		return watermark{}, failure
 	}
-	found := mark{a.position(1), floor(a.text(0))}
-	t.raiseMark(stripe, found)
-	return found, nil
+	found := watermark{r.position(1), floor(r.values[0])}
+	op.raiseWatermark(stripe, found)
+	return found, op.clearPending(stripe)
 }
 
-// create makes a stripe that a request found absent. seen is the client's mark for that stripe, and highest its
-// highest mark, both from before that request.
-func (t trip) create(stripe int, seen, highest mark) *link.Failure {
-	first, failure := t.claim(stripe, highest)
-	if failure != nil || t.rotation == nil {
+// create makes a stripe that a request found absent. seen is the client's watermark for that stripe, and highest its
+// highest one, both from before that request.
+func (op operation) create(stripe int, seen, highest watermark) *link.Failure {
+	first, failure := op.ensureFirst(stripe, highest)
+	if failure == nil && stripe != 0 {
+		_, failure = op.createStripe(stripe, first, seen, highest)
+	}
+	if failure != nil {
 		return failure
 	}
-	if stripe != 0 {
-		failure = t.createLater(stripe, first, seen, highest)
-		if failure == nil {
-			failure = t.clearPending(stripe)
-		}
-		if failure != nil {
-			return failure
-		}
-	}
 	// A stripe that exists can be used while the first one's master is down, so make them all now.
-	// One that fails is made when its turn comes.
-	brief := t
-	brief.deadline = time.Now().Add(patience / 2)
-	_ = t.eachStripe(1, func(other int) error {
-		if other == stripe || t.mark(other) != (mark{}) { // it may be gone, which its turn must find out
-			return nil
-		}
-		failure := brief.createLater(other, first, mark{}, highest)
-		if failure == nil {
-			_ = t.clearPending(other)
+	// One that fails here is made by the first reservation from it.
+	op.deadline = time.Now().Add(bestEffortTimeout)
+	_ = op.eachStripe(1, func(other int) error {
+		// A stripe that the client has seen may be lost, which a reservation from it must find out.
+		known, _ := op.watermark(other)
+		if other != stripe && known == (watermark{}) {
+			_, _ = op.advance(other, createOnly, first, 0)
 		}
 		return nil
 	})
 	return nil
 }
 
-// createLater creates a stripe other than the first, which stands at first.
-func (t trip) createLater(stripe int, first, seen, highest mark) *link.Failure {
-	lost, failure := t.lostIfAbsent(stripe, first)
-	if failure != nil {
-		return failure
-	}
-	if lost && seen == (mark{}) {
-		seen = mark{max(first.position, highest.counted()), noFloor}
-		highest.position = max(highest.position, first.position)
-	}
-	_, failure = t.establish(stripe, first, seen, highest)
-	return failure
-}
-
-// raiseLater brings a stripe other than the first to where that one stands.
-func (t trip) raiseLater(stripe int, first mark) *link.Failure {
-	lost, failure := t.lostIfAbsent(stripe, first)
-	if failure != nil {
-		return failure
-	}
-	to := first
-	if lost {
-		to.floor = clockFloor
-	}
-	_, failure = t.advance(stripe, mayRaise, to, first.counted())
-	if failure != nil {
-		return failure
-	}
-	return t.clearPending(stripe)
-}
-
-// claim makes sure that the sequence's own key has its definition, and returns where that counter stands. New stripes
-// take its floor, so racing creators agree. They start there, above whatever AdvanceTo or an adopted counter has ruled out.
-func (t trip) claim(missing int, highest mark) (first mark, failure *link.Failure) {
-	own := t.mark(0)
+// ensureFirst makes sure that stripe 0 exists with the sequence's definition, and returns where it stands.
+// New stripes start there, above whatever AdvanceTo or an adopted counter has ruled out.
+//
+// Of several clients that create a name at once, the one whose script reaches stripe 0 first wins. The others read
+// its floor from the reply and give that to the stripes that they create, so all stripes agree.
+func (op operation) ensureFirst(missing int, highest watermark) (first watermark, failure *link.Failure) {
+	seen, _ := op.watermark(0)
 	if missing != 0 {
-		first, failure = t.advance(0, createOnly, mark{}, 0)
+		first, failure = op.advance(0, createOnly, watermark{}, 0)
 	}
-	if failure == nil && first == (mark{}) {
-		// This key is made before any other stripe, so a mark on any of them means that it was lost.
-		first, failure = t.establish(0, mark{positionOf(t.policy.start), t.policy.newFloor()}, highest, highest)
+	if failure == nil && first == (watermark{}) {
+		// Stripe 0 is made before any other, so a watermark on any of them means that it was lost.
+		first, failure = op.createStripe(0, watermark{positionOf(op.policy.start), op.policy.newFloor()}, highest, highest)
 	}
-	if failure == nil && first.floor == noFloor && first.position < own.position {
-		failure = final(rewindError{value: first.position, height: max(own.position, highest.position)})
+	if failure == nil && first.floor == noFloor && first.position < seen.position {
+		failure = permanent(rewindError{value: first.position, height: max(seen.position, highest.position)})
 	}
 	return first, failure
 }
 
-// establish creates an absent stripe. If the client has never seen it, it starts as fresh says.
+// createStripe creates an absent stripe. If the client has never seen it, it starts as fresh says.
 // Otherwise it was lost, and only the clock can replace it without repeating an ID.
-func (t trip) establish(stripe int, fresh, seen, highest mark) (mark, *link.Failure) {
-	gone := final(rewindError{height: highest.position})
-	from, asked := fresh, positionOf(t.policy.start)
+func (op operation) createStripe(stripe int, fresh, seen, highest watermark) (watermark, *link.Failure) {
+	from, asked := fresh, positionOf(op.policy.start)
 	switch {
-	case seen.floor == noFloor && t.policy.floor == noFloor && fresh.floor == noFloor:
-		return mark{}, gone
-	case t.policy.mustExist:
-		return mark{}, final(fmt.Errorf("%w: AdvanceTo creates it", ErrMissing))
+	case seen.floor == noFloor && op.policy.floor == noFloor && fresh.floor == noFloor:
+		return watermark{}, permanent(rewindError{height: highest.position})
+	case op.policy.mustExist:
+		return watermark{}, permanent(fmt.Errorf("%w: AdvanceTo creates it", ErrMissing))
 	case seen.floor == noFloor:
-		from, asked = mark{seen.position, clockFloor}, seen.position
+		from, asked = watermark{seen.position, clockFloor}, seen.position
 	case seen.floor == clockFloor:
 		from = seen
 	}
-	failure := t.markPlain(from.floor)
+	failure := op.writeMarkers(from.floor)
 	if failure != nil {
-		return mark{}, failure
+		return watermark{}, failure
 	}
-	found, failure := t.advance(stripe, createOnly, from, asked)
+	found, failure := op.advance(stripe, createOnly, from, asked)
+	counted := seen.floor == noFloor || from.floor == noFloor
 	switch {
 	case failure == nil:
-		failure = t.markPlain(from.floor) // Redis may have lost its data between the two calls
-	case seen.floor == noFloor && (errors.Is(failure.Err, errBeyondClock) || errors.Is(failure.Err, errTooSparse)):
-		failure = gone
+		failure = op.writeMarkers(from.floor) // Redis may have lost its data between the two calls
+	case counted && (errors.Is(failure.Err, errBeyondClock) || errors.Is(failure.Err, errTooSparse)):
+		// The stripe counted before it was lost, and the clock cannot replace it.
+		failure = permanent(rewindError{height: max(highest.position, from.position)})
 	}
 	return found, failure
 }
@@ -159,17 +134,20 @@ func (t trip) establish(stripe int, fresh, seen, highest mark) (mark, *link.Fail
 func (s *sequence) advanceTo(ctx context.Context, p policy, least int64) error {
 	ctx, cancel := context.WithCancel(ctx)
 	defer cancel()
-	defer context.AfterFunc(s.pool.life, cancel)()
+	defer context.AfterFunc(s.pool.ctx, cancel)()
 
-	t := s.newTrip(ctx, p)
-	var first mark
-	err := t.retry(func() (failure *link.Failure) {
-		first, failure = t.advanceOwnKey(positionOf(least))
+	op := s.newOperation(ctx, p)
+	var first watermark
+	err := op.retry(func() (failure *link.Failure) {
+		first, failure = op.advanceFirst(positionOf(least))
 		return failure
 	})
 	if err == nil {
-		err = t.eachStripe(1, func(stripe int) error {
-			return t.retry(func() *link.Failure { return t.raiseLater(stripe, first) })
+		err = op.eachStripe(1, func(stripe int) error {
+			return op.retry(func() *link.Failure {
+				_, failure := op.advance(stripe, mayRaise, first, first.counted())
+				return failure
+			})
 		})
 	}
 	if errors.Is(err, context.Canceled) && s.pool.closed() {
@@ -178,38 +156,28 @@ func (s *sequence) advanceTo(ctx context.Context, p policy, least int64) error {
 	return err
 }
 
-func (t trip) advanceOwnKey(least position) (mark, *link.Failure) {
-	found, unmarked, failure := t.survey()
-	highest := t.highestMark()
-	m, to := mayRaise, mark{max(least, highest.position), t.policy.newFloor()}
+// advanceFirst raises, creates or adopts stripe 0, and returns where it then stands.
+func (op operation) advanceFirst(least position) (watermark, *link.Failure) {
+	found, unmarked, failure := op.inspectFirst()
+	_, highest := op.watermark(0)
+	m, to := mayRaise, watermark{max(least, highest.position), op.policy.newFloor()}
 	switch {
 	case failure != nil:
 	case unmarked:
-		m, to.floor = mayAdopt, cmp.Or(t.policy.floor, noFloor)
+		m, to.floor = mayAdopt, cmp.Or(op.policy.floor, noFloor)
 	case found.plain() && found.recordsRewind():
-		failure = t.markPlain(noFloor) // the markers may have been lost with the counter
+		failure = op.writeMarkers(noFloor) // the markers may have been lost with the counter
 	case highest.floor == clockFloor:
 		to.floor = clockFloor
 	case found.status == absent:
-		failure = t.markPlain(to.floor)
+		failure = op.writeMarkers(to.floor)
 	}
 	if failure != nil {
-		return mark{}, failure
+		return watermark{}, failure
 	}
-	first, failure := t.advance(0, m, to, max(least, highest.counted()))
+	first, failure := op.advance(0, m, to, max(least, highest.counted()))
 	if failure == nil && unmarked {
-		failure = t.markPlain(first.floor) // only now does the counter hold the next ID
+		failure = op.writeMarkers(first.floor) // only now does the counter hold the next ID
 	}
 	return first, failure
-}
-
-// eachStripe runs work for the stripes from first on, side by side, and returns one of the errors.
-func (s *sequence) eachStripe(first int, work func(stripe int) error) error {
-	failures := make([]error, len(s.keys))
-	var all sync.WaitGroup
-	for stripe := first; stripe < len(s.keys); stripe++ {
-		all.Go(func() { failures[stripe] = work(stripe) })
-	}
-	all.Wait()
-	return cmp.Or(failures...)
 }

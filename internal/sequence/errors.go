@@ -24,8 +24,8 @@ var (
 	errForeign  = errs.Invalid("the key holds another kind of value")
 )
 
-// disowned reports whether err says that Redis no longer backs the IDs reserved earlier.
-func disowned(err error) bool {
+// invalidatesCache reports whether err says that Redis no longer backs the IDs reserved earlier.
+func invalidatesCache(err error) bool {
 	return errors.Is(err, ErrRewound) || errors.Is(err, ErrMissing) || errors.Is(err, ErrConflict) ||
 		errors.Is(err, errExpiring) || errors.Is(err, errForeign)
 }

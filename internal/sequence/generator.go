@@ -9,7 +9,10 @@ import (
 
 // Generator is a handle on a sequence. Package idgen documents its methods.
 type Generator struct {
-	supply   atomic.Pointer[supply] // nil until first use
+	// allocator is nil until first use. It may be retired, and then has no cached IDs.
+	allocator atomic.Pointer[allocator]
+
+	// These fields never change. identity.layout and policy are valid only if invalid is nil.
 	pool     *Pool
 	identity identity
 	policy   policy
@@ -25,11 +28,12 @@ func (p *Pool) Generator(name string, options *Options) *Generator {
 
 // Next returns one ID.
 func (g *Generator) Next(ctx context.Context) (int64, error) {
-	if s := g.supply.Load(); s != nil && ctx.Err() == nil {
-		if b := s.cache.current.Load(); b != nil {
-			if index := b.taken.Add(1) - 1; index < b.count {
+	if a := g.allocator.Load(); a != nil && ctx.Err() == nil {
+		if b := a.cache.current.Load(); b != nil {
+			index := b.taken.Add(1) - 1
+			if index < b.count {
 				if index == b.halfway() {
-					s.prefetch()
+					a.prefetch()
 				}
 				return b.at(index), nil
 			}
@@ -39,16 +43,17 @@ func (g *Generator) Next(ctx context.Context) (int64, error) {
 }
 
 func (g *Generator) nextSlowly(ctx context.Context) (int64, error) {
-	s, err := g.lockSupply(ctx)
+	a, err := g.lockAllocator(ctx)
 	if err != nil {
 		return 0, errs.Wrap("next", g.identity.name, err)
 	}
-	if ids := s.cache.take(1); ids.count == 1 { // a handle made per request comes this way
-		s.fetchIfNeeded()
-		s.sequence.mu.Unlock()
+	ids := a.cache.take(1)
+	if ids.count == 1 { // a handle made per request comes this way
+		a.fetchIfNeeded()
+		a.sequence.mu.Unlock()
 		return ids.first, nil
 	}
-	spans, err := s.draw(ctx, 1)
+	spans, err := a.draw(ctx, 1)
 	if err != nil {
 		return 0, errs.Wrap("next", g.identity.name, err)
 	}
@@ -60,11 +65,11 @@ func (g *Generator) NextN(ctx context.Context, count int) ([]int64, error) {
 	if count < 0 || count > maxIDs {
 		return nil, errs.Wrap("next", g.identity.name, errs.Invalid("NextN(%d) must be from 0 to %d", count, maxIDs))
 	}
-	s, err := g.lockSupply(ctx)
+	a, err := g.lockAllocator(ctx)
 	if err != nil {
 		return nil, errs.Wrap("next", g.identity.name, err)
 	}
-	spans, err := s.draw(ctx, int64(count))
+	spans, err := a.draw(ctx, int64(count))
 	if err != nil {
 		return nil, errs.Wrap("next", g.identity.name, err)
 	}
@@ -79,62 +84,69 @@ func (g *Generator) NextN(ctx context.Context, count int) ([]int64, error) {
 
 // AdvanceTo raises the sequence to least.
 func (g *Generator) AdvanceTo(ctx context.Context, least int64) error {
-	s, err := g.lockSupply(ctx)
+	a, err := g.lockAllocator(ctx)
 	if err != nil {
 		return errs.Wrap("advance", g.identity.name, err)
 	}
-	s.advancing++ // keeps the sequence in the Pool
-	s.sequence.mu.Unlock()
+	a.advancing++
+	a.sequence.mu.Unlock()
 
 	least = max(least, g.policy.start)
-	err = s.sequence.advanceTo(ctx, g.policy, least)
+	err = a.sequence.advanceTo(ctx, g.policy, least)
 
-	s.sequence.mu.Lock()
-	defer s.sequence.mu.Unlock()
-	s.advancing--
+	a.sequence.mu.Lock()
+	defer a.sequence.mu.Unlock()
+	a.advancing--
 	if err == nil {
-		s.sequence.dropBelow(least)
+		a.sequence.dropBelow(least)
 	}
 	return errs.Wrap("advance", g.identity.name, err)
 }
 
-// lockSupply returns the handle's supply, not retired, with its sequence locked.
-func (g *Generator) lockSupply(ctx context.Context) (*supply, error) {
+// lockAllocator returns the handle's allocator, not retired, with its sequence locked.
+func (g *Generator) lockAllocator(ctx context.Context) (*allocator, error) {
 	if g.invalid != nil {
 		return nil, g.invalid
 	}
-	if err := g.pool.admit(ctx, g.identity.name); err != nil {
+	if err := g.pool.checkCall(ctx, g.identity.name); err != nil {
 		return nil, err
 	}
-	for s := g.supply.Load(); ; s = g.attach(s) {
-		if s == nil {
-			continue
-		}
-		s.sequence.mu.Lock()
-		if !s.retired {
-			s.used = true
-			return s, nil
-		}
-		s.sequence.mu.Unlock()
-	}
-}
-
-// attach finds the supply that succeeds old, which may be nil.
-func (g *Generator) attach(old *supply) *supply {
+	// The sweeper may retire the allocator, or evict its sequence, at any time before it is locked here. Then the sweeper
+	// wins, and the loop finds a successor. Once it is locked and used is set, the next sweep leaves it alone.
+	a := g.allocator.Load()
 	for {
-		found := g.pool.sequence(g.identity)
-		if old != nil && old.sequence != found {
-			found.inherit(old.sequence)
+		if a != nil {
+			a.sequence.mu.Lock()
+			if !a.retired {
+				a.used = true
+				return a, nil
+			}
+			a.sequence.mu.Unlock()
 		}
-		if s := found.supply(g.policy); s != nil {
-			g.supply.Store(s)
-			return s
-		}
+		a = g.attach(a)
 	}
 }
 
-// admit says why a call on name cannot begin. The Pool is nil in a handle that the user made.
-func (p *Pool) admit(ctx context.Context, name string) error {
+// attach finds the allocator that succeeds old, which may be nil. If it meets an evicted sequence, it returns old.
+func (g *Generator) attach(old *allocator) *allocator {
+	found := g.pool.sequence(g.identity)
+	if old != nil && old.sequence != found {
+		found.inherit(old.sequence)
+	}
+	found.mu.Lock()
+	defer found.mu.Unlock()
+	if found.evicted {
+		return old
+	}
+	if found.allocators[g.policy] == nil {
+		found.allocators[g.policy] = &allocator{sequence: found, policy: g.policy, used: true}
+	}
+	g.allocator.Store(found.allocators[g.policy])
+	return found.allocators[g.policy]
+}
+
+// checkCall says why a call on name cannot begin. The Pool is nil in a handle that the user made.
+func (p *Pool) checkCall(ctx context.Context, name string) error {
 	if p == nil {
 		return errNoClient
 	}

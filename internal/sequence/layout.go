@@ -2,6 +2,7 @@ package sequence
 
 import (
 	"fmt"
+	"math"
 	"strconv"
 	"strings"
 
@@ -19,10 +20,10 @@ const (
 
 // layout is what all clients of a sequence must agree on. docs/format-ids.md specifies its form in Redis.
 type layout struct {
-	step    int64
-	stripes int64
-	digits  int64 // 0 unless the sequence makes order numbers
-	zone    int64 // seconds east of UTC
+	step    int64 // step is at least 1, and step·stripes fits an int64.
+	stripes int64 // stripes is from 1 to maxStripes.
+	digits  int64 // digits is 0 unless the sequence makes order numbers.
+	zone    int64 // zone is the order numbers' offset, in seconds east of UTC.
 }
 
 // plain reports whether the sequence is in Redisson's layout if it counts.
@@ -33,21 +34,20 @@ func (l layout) fitsClock() bool { return l.step*l.stripes <= microsPerSecond }
 
 // tick returns what one unit of the step is worth in the counter: for order numbers, the last digit in microseconds.
 func (l layout) tick() int64 {
-	tick := int64(1)
-	for d := l.digits; d != 0 && d < clockDigits; d++ {
-		tick *= 10
+	if l.digits == 0 {
+		return 1
 	}
-	return tick
+	return int64(math.Pow10(clockDigits - int(l.digits)))
 }
 
-// lattice returns the values that a client with this offset takes from a stripe.
-func (l layout) lattice(offset int64, stripe int) lattice {
+// progression returns the values that a client with this offset takes from a stripe.
+func (l layout) progression(offset int64, stripe int) progression {
 	tick := l.tick()
 	if l.zone != 0 {
 		// The offset binds the number as printed, so regions in different time zones cannot collide either.
 		offset = ((offset-l.zone*microsPerSecond/tick)%l.step + l.step) % l.step
 	}
-	return lattice{residue: (offset + l.step*int64(stripe)) * tick, stride: l.step * l.stripes * tick}
+	return progression{residue: (offset + l.step*int64(stripe)) * tick, stride: l.step * l.stripes * tick}
 }
 
 // definition returns the text that a counter of the sequence holds if it has floor f, or "" in Redisson's layout.

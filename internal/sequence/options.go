@@ -19,11 +19,11 @@ const (
 )
 
 // Setting names what an Option sets.
-type Setting uint16
+type Setting uint8
 
-// The settings, one for each option of package idgen.
+// The settings, one for each option of package idgen. The zero Setting is that of the zero Option, and sets nothing.
 const (
-	Start Setting = 1 << iota
+	Start Setting = iota + 1
 	Step
 	Offset
 	Stripes
@@ -45,47 +45,29 @@ func NewOption(setting Setting, value int64) Option { return Option{setting, val
 
 // Options collects a handle's options. The zero value has none.
 type Options struct {
-	given                                                  Setting
-	start, step, offset, stripes, block, digits, utcOffset int64
+	given  [UTCOffset + 1]bool
+	values [UTCOffset + 1]int64 // values has 0 for a setting that was not given.
 }
 
 // Apply adds option, which overrides an earlier one of its kind.
 func (o *Options) Apply(option Option) {
-	o.given |= option.setting
-	switch option.setting {
-	case Start:
-		o.start = option.value
-	case Step:
-		o.step = option.value
-	case Offset:
-		o.offset = option.value
-	case Stripes:
-		o.stripes = option.value
-	case Block:
-		o.block = option.value
-	case Digits:
-		o.digits = option.value
-	case UTCOffset:
-		o.utcOffset = option.value
-	case ClockFloor, MustExist:
-	}
+	o.given[option.setting] = true
+	o.values[option.setting] = option.value
 }
 
-func (o *Options) has(settings Setting) bool { return o.given&settings != 0 }
-
-func (o *Options) valueOr(setting Setting, value, fallback int64) int64 {
-	if o.has(setting) {
-		return value
+func (o *Options) valueOr(setting Setting, fallback int64) int64 {
+	if o.given[setting] {
+		return o.values[setting]
 	}
 	return fallback
 }
 
 // policy is what clients of one sequence may choose differently.
 type policy struct {
-	start     int64
-	offset    int64
-	block     int64 // 0 adapts to demand
-	mustExist bool
+	start     int64 // start is the least ID, and is not negative.
+	offset    int64 // offset is from 0 to one less than the layout's step.
+	block     int64 // block is the size of a reservation, or 0 if that adapts to demand.
+	mustExist bool  // mustExist leaves it to AdvanceTo to create a counter.
 	// floor is what the options ask for. What is stored wins, except that clockFloor refuses a counter that counts.
 	floor floor
 }
@@ -94,23 +76,23 @@ type policy struct {
 func (p policy) newFloor() floor { return cmp.Or(p.floor, clockFloor) }
 
 func (o *Options) forIDs() (layout, policy, error) {
-	l := layout{step: o.valueOr(Step, o.step, 1), stripes: o.valueOr(Stripes, o.stripes, 1)}
-	p := policy{start: o.valueOr(Start, o.start, 1), offset: o.offset, block: o.block, mustExist: o.has(MustExist)}
-	if o.has(ClockFloor) {
+	l := layout{step: o.valueOr(Step, 1), stripes: o.valueOr(Stripes, 1)}
+	p := policy{start: o.valueOr(Start, 1), offset: o.values[Offset], block: o.values[Block], mustExist: o.given[MustExist]}
+	if o.given[ClockFloor] {
 		p.floor = clockFloor
-	} else if o.has(Start | MustExist) {
+	} else if o.given[Start] || o.given[MustExist] {
 		p.floor = noFloor
 	}
 	err := checkStep(l.step, p.offset)
 	switch {
 	case err != nil:
-	case o.has(Digits | UTCOffset):
+	case o.given[Digits] || o.given[UTCOffset]:
 		err = errs.Invalid("Digits and UTCOffset are for order numbers")
 	case p.start < 0:
 		err = errs.Invalid("Start(%d) is negative", p.start)
 	case l.stripes < 1 || l.stripes > maxStripes:
 		err = errs.Invalid("Stripes(%d) must be from 1 to %d", l.stripes, maxStripes)
-	case o.has(Block) && (p.block < 1 || p.block > maxIDs):
+	case o.given[Block] && (p.block < 1 || p.block > maxIDs):
 		err = errs.Invalid("Block(%d) must be from 1 to %d", p.block, maxIDs)
 	case l.step > math.MaxInt64/l.stripes:
 		err = errs.Invalid("Step(%d) times Stripes(%d) is past the range of int64", l.step, l.stripes)
@@ -121,17 +103,17 @@ func (o *Options) forIDs() (layout, policy, error) {
 }
 
 func (o *Options) forOrderNumbers() (layout, policy, error) {
-	zone := time.Duration(o.utcOffset)
+	zone := time.Duration(o.values[UTCOffset])
 	l := layout{
-		step: o.valueOr(Step, o.step, 1), stripes: 1,
-		digits: o.valueOr(Digits, o.digits, 5), zone: int64(zone / time.Second),
+		step: o.valueOr(Step, 1), stripes: 1,
+		digits: o.valueOr(Digits, 5), zone: int64(zone / time.Second),
 	}
 	// A cache would break the order of issue between clients.
-	p := policy{offset: o.offset, block: 1, floor: clockFloor}
+	p := policy{offset: o.values[Offset], block: 1, floor: clockFloor}
 	err := checkStep(l.step, p.offset)
 	switch {
 	case err != nil:
-	case o.has(Start | Stripes | Block | MustExist):
+	case o.given[Start] || o.given[Stripes] || o.given[Block] || o.given[MustExist]:
 		err = errs.Invalid("Start, Stripes, Block and MustExist are not for order numbers")
 	case l.digits < 1 || l.digits > clockDigits:
 		err = errs.Invalid("Digits(%d) must be from 1 to %d", l.digits, clockDigits)

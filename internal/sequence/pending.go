@@ -3,6 +3,7 @@ package sequence
 import (
 	"strconv"
 	"strings"
+	"time"
 
 	"github.com/leash/leash/internal/link"
 )
@@ -26,30 +27,24 @@ func (s *sequence) pendingFields(stripe int) string {
 	return strings.Join(fields, " ")
 }
 
-// lostIfAbsent reports whether a later stripe, should it be absent, must go on from the clock although stripe 0 counts.
-// A client that asked to count never takes the clock for a stripe that it has not seen.
-//
-// If another client creates the stripe and deletes the field meanwhile, the answer is true. That does no harm,
-// because advance.lua leaves the floor of an existing counter as it is.
-func (t trip) lostIfAbsent(stripe int, first mark) (bool, *link.Failure) {
-	if first.floor != noFloor || t.policy.floor == noFloor {
-		return false, nil
-	}
-	reply, failure := t.try(link.Call{Args: []string{"HEXISTS", pendingField(stripe)}, Keys: t.keys[:1]})
-	if failure != nil {
-		return false, failure
-	}
+// isPending reports whether stripe 0 says that a later stripe has given no ID.
+func (op operation) isPending(stripe int) (bool, *link.Failure) {
+	reply, failure := op.command(op.keys[0], "HEXISTS", pendingField(stripe))
 	count, _ := reply.AsInt64()
-	return count == 0, nil
+	return count == 1, failure
 }
 
-// clearPending lets a later stripe that exists give IDs.
-func (t trip) clearPending(stripe int) *link.Failure {
-	for _, key := range []string{t.keys[0], t.keys[stripe]} {
-		_, failure := t.try(link.Call{Args: []string{"HDEL", pendingField(stripe)}, Keys: []string{key}})
-		if failure != nil {
-			return failure
-		}
+// clearPending lets a stripe that exists give IDs. Any number of clients may do so at once: each deletes the field
+// from stripe 0 before it deletes it from the stripe, so the order holds whoever is first.
+func (op operation) clearPending(stripe int) *link.Failure {
+	if stripe == 0 {
+		return nil
 	}
-	return nil
+	// Creating the stripe may have used up a best-effort deadline. Left pending, it would still need the master of stripe 0.
+	op.deadline = op.deadline.Add(max(hedgeAfter-time.Until(op.deadline), 0))
+	_, failure := op.command(op.keys[0], "HDEL", pendingField(stripe))
+	if failure == nil {
+		_, failure = op.command(op.keys[stripe], "HDEL", pendingField(stripe))
+	}
+	return failure
 }

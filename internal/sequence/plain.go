@@ -23,26 +23,27 @@ const redissonBlock = "5000"
 var errUnmarked = fmt.Errorf("%w: Redis has a plain counter that no ID generator made, "+
 	"which may hold the last ID and not the next; AdvanceTo adopts it", ErrConflict)
 
-// vouch refuses a plain counter that has no marker.
-func (t trip) vouch() *link.Failure {
-	found, unmarked, failure := t.survey()
+// checkMarker refuses a plain counter that has no marker.
+func (op operation) checkMarker() *link.Failure {
+	found, unmarked, failure := op.inspectFirst()
 	switch {
 	case failure != nil:
 		return failure
 	case unmarked:
-		return final(errUnmarked)
+		return permanent(errUnmarked)
 	}
-	t.vouched.Store(found.plain() && !found.recordsRewind())
+	op.markerSeen.Store(found.plain() && !found.recordsRewind())
 	return nil
 }
 
-// survey inspects the sequence's own key, and reports whether it is a plain counter without a marker.
+// inspectFirst inspects stripe 0, and reports whether it is a plain counter without a marker.
 // The record of a rewind needs none, as only a generator writes one.
-func (t trip) survey() (found answer, unmarked bool, failure *link.Failure) {
-	if found, failure = t.inspect(t.keys[0]); failure != nil || !found.plain() || found.recordsRewind() {
+func (op operation) inspectFirst() (found result, unmarked bool, failure *link.Failure) {
+	found, failure = op.inspect(op.keys[0])
+	if failure != nil || !found.plain() || found.recordsRewind() {
 		return found, false, failure
 	}
-	marker, failure := findMarker(t.keys[0], t.try)
+	marker, failure := findMarker(op.keys[0], op.try)
 	return found, failure == nil && marker == "", failure
 }
 
@@ -60,25 +61,20 @@ func findMarker(counter string, try func(link.Call) (link.Reply, *link.Failure))
 	return "", nil
 }
 
-// markPlain declares that a counter with floor f holds the next ID. It does nothing unless that counter is plain.
-func (t trip) markPlain(f floor) *link.Failure {
-	if t.definitions[f] != "" {
+// writeMarkers declares that a counter with floor f holds the next ID. It does nothing unless that counter is plain.
+func (op operation) writeMarkers(f floor) *link.Failure {
+	if op.definitions[f] != "" {
 		return nil
 	}
-	allocation := allocationKey(t.keys[0])
-	failure := t.setIfAbsent(allocation, redissonBlock)
+	allocation := allocationKey(op.keys[0])
+	_, failure := op.command(allocation, "SET", redissonBlock, "NX")
 	// Other clients may be confined to the prefix, even if this one is not.
-	if denied(failure) || failure == nil && !strings.HasPrefix(allocation, t.pool.config.Prefix) {
-		failure = t.setIfAbsent(markerKey(t.keys[0]), "1")
+	if denied(failure) || failure == nil && !strings.HasPrefix(allocation, op.pool.config.Prefix) {
+		_, failure = op.command(markerKey(op.keys[0]), "SET", "1", "NX")
 	}
 	if failure == nil {
-		t.vouched.Store(true)
+		op.markerSeen.Store(true)
 	}
-	return failure
-}
-
-func (t trip) setIfAbsent(key, value string) *link.Failure {
-	_, failure := t.try(link.Call{Args: []string{"SET", value, "NX"}, Keys: []string{key}})
 	return failure
 }
 

@@ -13,6 +13,7 @@ import (
 	"github.com/alicebob/miniredis/v2"
 	"github.com/redis/rueidis"
 	"go.uber.org/goleak"
+	"go.uber.org/zap"
 
 	"github.com/leash/leash/internal/link"
 )
@@ -35,7 +36,7 @@ func newPool(t *testing.T, up <-chan struct{}) (*Pool, *miniredis.Miniredis) {
 		},
 	}})
 	t.Cleanup(connection.Close)
-	pool := NewPool(Config{Link: connection})
+	pool := NewPool(Config{Link: connection, Log: zap.NewNop()})
 	t.Cleanup(pool.Close)
 	return pool, server
 }
@@ -52,7 +53,7 @@ func TestCallersThatGaveUpDoNotPileUpDuringAnOutage(t *testing.T) {
 			}
 			cancel()
 		}
-		s := ids.supply.Load()
+		s := ids.allocator.Load()
 		s.sequence.mu.Lock()
 		queued := len(s.waiters)
 		s.sequence.mu.Unlock()
@@ -66,18 +67,20 @@ func TestCallersThatGaveUpDoNotPileUpDuringAnOutage(t *testing.T) {
 	})
 }
 
-func TestIdleSequencesAreEvictedButAHandleKeepsItsMark(t *testing.T) {
+func TestIdleSequencesAreEvictedButAHandleKeepsItsWatermark(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		up := make(chan struct{})
 		close(up)
 		pool, server := newPool(t, up)
 
-		kept := pool.Generator("kept", &Options{given: Start, start: 1})
+		var counts Options
+		counts.Apply(NewOption(Start, 1))
+		kept := pool.Generator("kept", &counts)
 		if _, err := kept.Next(t.Context()); err != nil {
 			t.Fatal(err)
 		}
 		time.Sleep(3 * sweepEvery)
-		for i := range 3 * remembered {
+		for i := range 3 * maxIdle {
 			if _, err := pool.Generator(strconv.Itoa(i), &Options{}).NextN(t.Context(), 0); err != nil {
 				t.Fatal(err)
 			}
@@ -87,8 +90,8 @@ func TestIdleSequencesAreEvictedButAHandleKeepsItsMark(t *testing.T) {
 		pool.mu.RLock()
 		left, keptLeft := len(pool.sequences), pool.sequences[kept.identity] != nil
 		pool.mu.RUnlock()
-		if left != remembered || keptLeft {
-			t.Errorf("%d sequences are left, want %d; the oldest among them: %v", left, remembered, keptLeft)
+		if left != maxIdle || keptLeft {
+			t.Errorf("%d sequences are left, want %d; the oldest among them: %v", left, maxIdle, keptLeft)
 		}
 		server.FlushAll()
 		if _, err := kept.Next(t.Context()); !errors.Is(err, ErrRewound) {

@@ -21,22 +21,25 @@ func (e rewindError) Error() string {
 		ErrRewound, state, e.height)
 }
 
-// record writes a rewind that was met on one stripe into all of them, so that no client draws from any, and returns
+// recordRewind writes a rewind that was met on one stripe into all of them, so that no client draws from any, and returns
 // the error for the caller. Every reservation that meets the rewind does so, which makes up for a write that fails here.
-func (t trip) record(met int, rewind rewindError) *link.Failure {
-	_ = t.eachStripe(0, func(stripe int) error {
-		t := t
+//
+// A record can arrive after another client's AdvanceTo has ended the rewind. The AdvanceTo wins, because rewind.lua
+// leaves a counter alone that was advanced to the height, and so repeats no ID that this client knows of.
+func (op operation) recordRewind(met int, rewind rewindError) *link.Failure {
+	_ = op.eachStripe(0, func(stripe int) error {
+		op := op
 		if stripe != met {
-			t.deadline = time.Now().Add(patience / 2) // its master may be down
+			op.deadline = time.Now().Add(bestEffortTimeout) // its master may be down
 		}
-		_, _ = t.try(link.Call{
-			Script: rewindScript, Keys: t.keys[stripe : stripe+1], WithSource: true,
-			Args: []string{t.definitions[noFloor], t.definitions[clockFloor], rewind.height.String()},
+		_, _ = op.try(link.Call{
+			Script: rewindScript, Keys: op.keys[stripe : stripe+1], WithSource: true,
+			Args: []string{op.definitions[noFloor], op.definitions[clockFloor], rewind.height.String()},
 		})
 		return nil
 	})
-	if t.policy.mustExist && rewind.value == 0 {
-		return final(fmt.Errorf("%w: %w", ErrMissing, rewind))
+	if op.policy.mustExist && rewind.value == 0 {
+		return permanent(fmt.Errorf("%w: %w", ErrMissing, rewind))
 	}
-	return final(rewind)
+	return permanent(rewind)
 }

@@ -11,47 +11,48 @@ const end position = 1 << 63
 // positionOf converts a number that is known not to be negative.
 func positionOf(n int64) position { return position(n) } //nolint:gosec // as documented
 
-// lattice is the integers that are congruent to residue modulo stride, with 0 ≤ residue < stride.
+// progression is the integers that are congruent to residue modulo stride, with 0 ≤ residue < stride.
 //
-// Counters count integers, not IDs. Any n·stride integers in a row hold exactly n points of a lattice,
+// Counters count integers, not IDs. Any n·stride integers in a row hold exactly n members of a progression,
 // so Lua needs no arithmetic on int64, and clients with different offsets can share a counter.
-type lattice struct{ residue, stride int64 }
+type progression struct{ residue, stride int64 }
 
-// width returns how many integers in a row hold count points, or as many as one INCRBY can add.
-func (l lattice) width(count int64) int64 {
-	if count > math.MaxInt64/l.stride {
+// width returns how many integers in a row hold count members, or as many as one INCRBY can add.
+func (p progression) width(count int64) int64 {
+	if count > math.MaxInt64/p.stride {
 		return math.MaxInt64
 	}
-	return count * l.stride
+	return count * p.stride
 }
 
-// ceiling returns the greatest position from which count points remain, if there is one.
-func (l lattice) ceiling(count int64) (position, bool) {
-	last := (math.MaxInt64 - l.residue) / l.stride
+// ceiling returns the greatest position from which count members remain, if there is one.
+func (p progression) ceiling(count int64) (position, bool) {
+	last := (math.MaxInt64 - p.residue) / p.stride
 	if count-1 > last {
 		return 0, false
 	}
-	return positionOf(l.residue + (last-(count-1))*l.stride), true
+	return positionOf(p.residue + (last-(count-1))*p.stride), true
 }
 
-// between returns the points that are at least from and less than to.
-func (l lattice) between(from, to position) span {
-	stride := positionOf(l.stride)
-	first := from + (positionOf(l.residue)+stride-from%stride)%stride
+// between returns the members that are at least from and less than to.
+func (p progression) between(from, to position) span {
+	stride := positionOf(p.stride)
+	first := from + (positionOf(p.residue)+stride-from%stride)%stride
 	if first >= to {
 		return span{}
 	}
-	return span{first: int64(first), stride: l.stride, count: int64((to-1-first)/stride) + 1} //nolint:gosec // below end
+	return span{first: int64(first), stride: p.stride, count: int64((to-1-first)/stride) + 1} //nolint:gosec // below end
 }
 
-// span is count IDs, stride apart.
+// span is count IDs, stride apart. The zero span is empty.
 type span struct{ first, stride, count int64 }
 
 func (s span) at(index int64) int64 { return s.first + index*s.stride }
 
 // slice returns the IDs with an index from low up to high, as far as there are any.
 func (s span) slice(low, high int64) span {
-	if high = min(high, s.count); low >= high {
+	high = min(high, s.count)
+	if low >= high {
 		return span{}
 	}
 	return span{first: s.at(low), stride: s.stride, count: high - low}

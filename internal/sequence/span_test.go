@@ -18,13 +18,13 @@ func anySize(random *rand.Rand) int64 {
 }
 
 // pointsBelow counts the points of l in [0, p) with numbers that cannot overflow.
-func pointsBelow(l lattice, p position) *big.Int {
+func pointsBelow(l progression, p position) *big.Int {
 	n := new(big.Int).SetUint64(uint64(p))
 	n.Add(n, big.NewInt(l.stride-1-l.residue))
 	return n.Div(n, big.NewInt(l.stride))
 }
 
-func pointsBetween(l lattice, from, to position) *big.Int {
+func pointsBetween(l progression, from, to position) *big.Int {
 	return new(big.Int).Sub(pointsBelow(l, to), pointsBelow(l, from))
 }
 
@@ -34,7 +34,7 @@ func TestArithmeticAgreesWithBigIntegers(t *testing.T) {
 		stripes := 1 + random.Int64N(maxStripes)>>random.IntN(9)
 		l := layout{step: max(anySize(random)/stripes, 1), stripes: stripes}
 		offset, stripe := random.Int64N(l.step), random.Int64N(stripes)
-		points := l.lattice(offset, int(stripe))
+		points := l.progression(offset, int(stripe))
 		wanted, from := 1+random.Int64N(maxIDs)>>random.IntN(21), positionOf(anySize(random))
 		check := func(holds bool, what string) {
 			if !holds {
@@ -55,7 +55,7 @@ func TestArithmeticAgreesWithBigIntegers(t *testing.T) {
 		}
 		for _, id := range []int64{ids.first, ids.at(ids.count - 1)} {
 			check(id >= 0 && from <= positionOf(id) && positionOf(id) < to, "an ID is outside its range")
-			check(id%l.step == offset && id/l.step%stripes == stripe, "an ID is off its lattice")
+			check(id%l.step == offset && id/l.step%stripes == stripe, "an ID is off its progression")
 		}
 
 		least := max(ids.at(random.Int64N(ids.count))-random.Int64N(2), 0)
@@ -72,7 +72,7 @@ func TestOrderNumbersOfDifferentOffsetsNeverMeetInAnyZone(t *testing.T) {
 		perSecond := microsPerSecond / l.tick()
 		l.step = 1 + random.Int64N(perSecond)
 		offset, now := random.Int64N(l.step), positionOf(1e15+random.Int64N(1e15))
-		number := l.print(l.lattice(offset, 0).between(now, end).first)
+		number := l.print(l.progression(offset, 0).between(now, end).first)
 
 		second, err := time.Parse("20060102150405", number[:14])
 		fraction, parsed := new(big.Int).SetString(number[15:], 10)

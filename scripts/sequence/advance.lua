@@ -12,10 +12,10 @@
 -- Reply    {"ok", floor, value}, always after a write, so that WAIT covers it
 --          {"absent"}, {"foreign"}, {"future"} or {"rewound", value, height}, with nothing changed
 -- Safe to run twice: at worst, adopting skips one more ID.
---include clock
+local key, scratch = KEYS[1], KEYS[2]
+local counted, clocked, mode, floor, least, asked, pendingFields = ARGV[1], ARGV[2], ARGV[3], ARGV[4], ARGV[5], ARGV[6], ARGV[7]
 --include sequence
-local key, counted, clocked, mode, floor, least, asked = KEYS[1], ARGV[1], ARGV[2], ARGV[3], ARGV[4], ARGV[5], ARGV[6]
-local scratch = KEYS[2]
+--include clock
 local state, definition, value, height = readCounter(key)
 local adopting = mode == 'adopt' and state == 'counter' and definition == '' and not height
 local new = state == 'absent' or adopting
@@ -56,7 +56,7 @@ else
   writeCounter(key, definition, value)
 end
 if new and definition == counted then
-  for field in string.gmatch(ARGV[7], '%S+') do redis.call('hset', key, field, '1') end
+  for field in string.gmatch(pendingFields, '%S+') do redis.call('hset', key, field, '1') end
 end
 -- This field keeps a late rewind.lua from undoing AdvanceTo.
 if mode ~= 'create' and definition == counted and definition ~= '' then redis.call('hset', key, 'advanced', value) end

@@ -6,7 +6,8 @@
 --          {"expiring"}   anything with a TTL
 --          {"foreign"}    anything else
 -- Safe to run twice: it writes nothing.
+local key = KEYS[1]
 --include sequence
-local state, definition, value, height = readCounter(KEYS[1])
+local state, definition, value, height = readCounter(key)
 if state ~= 'counter' then return {state} end
 return {state, definition, value, height or ''}

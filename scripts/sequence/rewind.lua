@@ -5,9 +5,9 @@
 -- ARGV[3]  the height that the sequence had reached
 -- Reply    {"ok"}, whether or not there was anything to record
 -- Safe to run twice, and late: an AdvanceTo that has passed the height wins.
+local key, counted, clocked, height = KEYS[1], ARGV[1], ARGV[2], ARGV[3]
 --include sequence
 --include clock
-local key, counted, clocked, height = KEYS[1], ARGV[1], ARGV[2], ARGV[3]
 local state, definition, value, recorded = readCounter(key)
 
 -- The counter is known to repeat no ID below this one.
