@@ -8,6 +8,7 @@ import (
 	"github.com/leash/leash"
 	"github.com/leash/leash/idgen"
 	"github.com/leash/leash/internal/test/redistest"
+	"github.com/leash/leash/scripts"
 )
 
 // connector opens a new client on the name "s", with Block(1), a layout, and the given options.
@@ -147,7 +148,7 @@ func TestACountedMarkBeyondTheClockDoesNotStallTheOtherClients(t *testing.T) {
 	server.Do("FLUSHALL")
 	wantClock(t, other)
 
-	held, release := proxy.HoldRequest("Records in one counter")
+	held, release := proxy.HoldRequest(scripts.Load("sequence/rewind").Source)
 	refused := queue(t.Context(), survivor)
 	<-held
 	wantClock(t, other)

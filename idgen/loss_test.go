@@ -375,7 +375,7 @@ func TestALateRecordDoesNotUndoAdvanceTo(t *testing.T) {
 		server.Do("FLUSHALL")
 		draw(t, ids, 10)
 		server.Do("FLUSHALL")
-		held, release := proxy.HoldRequest("Records in one counter")
+		held, release := proxy.HoldRequest(scripts.Load("sequence/rewind").Source)
 		refused := queue(t.Context(), ids)
 		<-held
 		wantErr(t, mender.AdvanceTo(t.Context(), 100), nil)
@@ -406,7 +406,7 @@ func TestTheRecordKeepsTheGreatestHeight(t *testing.T) {
 func TestTheReservationThatFindsARewindRecordsIt(t *testing.T) {
 	client, proxy, server := behindProxy(t)
 	server.Do("SET", "n", "1")
-	held, release := proxy.HoldRequest("Records in one counter")
+	held, release := proxy.HoldRequest(scripts.Load("sequence/rewind").Source)
 	refused := queue(t.Context(), client.GetIDGenerator("n"))
 	<-held
 	wantErr(t, errOf(open(t, server.URL()).GetIDGenerator("n").Next(t.Context())), idgen.ErrRewound)
