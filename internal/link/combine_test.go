@@ -8,6 +8,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/leash/leash/internal/keys"
 	"github.com/leash/leash/internal/test/redistest"
 	"github.com/leash/leash/scripts"
 )
@@ -182,4 +183,15 @@ func TestCloseEmptiesTheBatchersQueue(t *testing.T) {
 	failures := crowd()
 	equal(t, "failures", len(failures), size)
 	equal(t, "calls that may have run", countMayHaveRun(failures), 0)
+}
+
+func TestARefusedCombinedCallEndsCombining(t *testing.T) {
+	t.Parallel()
+	e := redistest.StartEnterprise(t)
+	e.Shard(func(string) int { return 0 })
+	l := busy(t, e.URL(), 0)
+	e.Shard(keys.Slot)
+	_, failures := inOneBatch(t, l, &l.slots.fallback.ordinary.shared, step(adding, "{a}", "1"), step(adding, "{b}", "1"))
+	equal(t, "both steps ran alone", failures[0] == nil && failures[1] == nil, true)
+	equal(t, "split", l.Split(), true)
 }

@@ -14,7 +14,8 @@ const busyCalls = 8
 // maxRedirections bounds how often a Cluster may send one call on to another node.
 const maxRedirections = 5
 
-// Try runs call at most once, and returns no later than the deadline or the end of ctx.
+// Try runs call at most once. The exception is a step that fails inside a combined call, so steps must be safe to run twice.
+// It returns by the deadline, and no more than directPatience after the end of ctx.
 // The call's slices may be reused once it has returned, and any Failure has settled.
 func (l *Link) Try(ctx context.Context, deadline time.Time, call Call) (Reply, *Failure) {
 	if err := ctx.Err(); err != nil {
@@ -44,7 +45,11 @@ func (l *Link) Try(ctx context.Context, deadline time.Time, call Call) (Reply, *
 			l.noteService(call.key())
 			return r.reply, nil
 		}
-		if !l.amend(ctx, deadline, sentThrough, &r) {
+		if crossSlot(r.err) {
+			l.keyspace.reach.Store(reachSplit)
+		}
+		again := l.amend(ctx, deadline, sentThrough, &r)
+		if !again {
 			return Reply{}, l.fail(ctx, &r)
 		}
 	}
@@ -61,7 +66,9 @@ func (l *Link) amend(ctx context.Context, deadline time.Time, sentThrough *sessi
 		// Sent alone, the step hears whether it was the cause, and what the error was.
 		r.route, r.ranInPart = routeShared, mayHaveRun(r.err)
 	case migrating(r.err) && call.OptionalKeys > 0:
-		call.Keys, call.OptionalKeys = call.Keys[:len(call.Keys)-call.OptionalKeys], 0
+		// The shorter call starts again at the slot's owner. Redis 6.2 may have redirected the longer one only because
+		// an optional key was missing, and the node that it named would grant a lock that is still held here.
+		call.Keys, call.OptionalKeys, r.redirected = call.Keys[:len(call.Keys)-call.OptionalKeys], 0, redirection{}
 	case to.address == "":
 		return false
 	case sentThrough.standalone() && !l.config.Options.ForceSingleClient:
@@ -80,9 +87,6 @@ func (l *Link) amend(ctx context.Context, deadline time.Time, sentThrough *sessi
 // fail classifies the request's error, and lets the Link learn from it.
 func (l *Link) fail(ctx context.Context, r *request) *Failure {
 	failure := l.classify(ctx, r.err)
-	if failure.CrossSlot {
-		l.keyspace.reach.Store(reachSplit)
-	}
 	l.redialIfReadOnly(r.err)
 	l.noteFailure(r.call.key(), r.err)
 	if !answered(r.err) {

@@ -1,6 +1,7 @@
 package exclusion
 
 import (
+	"context"
 	"testing"
 	"time"
 
@@ -90,6 +91,26 @@ func TestLockDuringSlotMigration(t *testing.T) {
 	migration.Finish()
 	for _, result := range waiting {
 		f.OK(f.Granted(result).Unlock())
+	}
+}
+
+// Redis 6.2 redirects a call if any of its keys is missing, such as an empty queue. The node that it names has no lock yet.
+func TestALockThatHasNotMovedExcludesDuringSlotMigration(t *testing.T) {
+	t.Parallel()
+	f, c := StartCluster(t, 2, 1)
+	kinds := Kinds(Exclusive, InOneSlot)
+	for _, k := range kinds {
+		f.Caller(f.Client(), k, InSlot(k.Name, 0)).Lock()
+	}
+	c.BeginMigration(InSlot("any", 0), c.Servers[1])
+	var rivals []<-chan Outcome
+	for _, client := range []*leash.Client{f.Client(), f.Client(leash.WithReplicaAck(1, Patience))} {
+		for _, k := range kinds {
+			rivals = append(rivals, f.Caller(client, k, InSlot(k.Name, 0)).Within(2*Briefly).Begin())
+		}
+	}
+	for _, rival := range rivals {
+		f.Is(Receive(f, rival).Err, context.DeadlineExceeded)
 	}
 }
 
