@@ -3,6 +3,7 @@ package leash_test
 import (
 	"context"
 	"math"
+	"strings"
 	"testing"
 	"time"
 
@@ -69,6 +70,11 @@ func latchCountsExactly(f *Fixture) {
 	latch := client.GetCountDownLatch(f.Key)
 	_, err := latch.TrySetCount(f.Ctx, 0)
 	f.Is(err, leash.ErrInvalid)
+	for _, beyond := range []string{"9223372036854775808", "-9223372036854775809", strings.Repeat("9", 400)} {
+		f.Redis().Do("SET", f.Key, beyond)
+		f.Is(ErrorOf(latch.Count(f.Ctx)), leash.ErrInvalid)
+	}
+	f.Redis().Do("DEL", f.Key)
 	setLatch(f, client, math.MaxInt64)
 	f.OK(latch.CountDown(f.Ctx))
 	count, err := latch.Count(f.Ctx)
