@@ -21,7 +21,7 @@ import (
 //   - A method returns by its deadline, or when its context ends, unless it says otherwise.
 type Backend interface {
 	// Acquire makes one attempt for the owner, and for its companions if attempt.Owners is above one.
-	// An owner that holds the lock already is granted again, so a failed attempt may be repeated with the same lease
+	// A grant removes the owner's entry from the queue. An owner that holds the lock already is granted again, so a failed attempt may be repeated with the same lease
 	// and at least as many owners. After a Failure that MayHaveRun, each of those owners must be granted or released.
 	Acquire(ctx context.Context, deadline time.Time, owner Owner, attempt Attempt) (Answer, *Failure)
 

@@ -25,6 +25,7 @@ local fields = ttl ~= -2 and redis.call('hmget', lock, owner, 'mode', 'kind') or
 if fields[2] or fields[3] then return {'kind', -1} end -- Other kinds share the queue, so this cannot wait until the owner is first.
 if fields[1] then
   local token = nextToken(counter, tokenSource)
+  leave(queue, owner) -- A Fair owner that never heard of its grant has taken an entry since.
   extend(lock, lease)
   return token
 end

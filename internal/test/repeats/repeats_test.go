@@ -5,7 +5,6 @@ import (
 	"testing"
 
 	"github.com/leash/leash"
-	"github.com/leash/leash/internal/keys"
 	. "github.com/leash/leash/internal/test/harness"
 	"github.com/leash/leash/internal/test/redistest"
 )
@@ -30,9 +29,6 @@ func survivesLostAcquireReply(f *Fixture, k Kind, proxy *redistest.Proxy, c *lea
 	Receive(f, dropped)
 	rival.IsKeptOut()
 	f.OK(hold.Unlock())
-	if k.Fair && f.Redis().Int("EXISTS", keys.Queue("n")) == 1 {
-		f.Skip("known bug: a fair caller whose acquire was repeated keeps its queue entry, which blocks the lock for 2.5 s")
-	}
 	rival.IsFree()
 }
 
