@@ -8,11 +8,11 @@ import (
 )
 
 // link is one proxied connection. Each direction has a reader that never
-// blocks on a fault, and a lane that applies the faults and writes.
+// blocks on a fault, and a delay line that applies the faults and writes.
 type link struct {
 	proxy             *Proxy
 	client, server    net.Conn
-	requests, replies *lane
+	requests, replies *direction
 	ledger            ledger
 
 	opaque     atomic.Bool // the client does not speak RESP arrays
@@ -23,7 +23,7 @@ type link struct {
 
 func newLink(p *Proxy, client, server net.Conn) *link {
 	l := &link{proxy: p, client: client, server: server, closed: make(chan struct{})}
-	l.requests, l.replies = newLane(l, server), newLane(l, client)
+	l.requests, l.replies = newDirection(l, server), newDirection(l, client)
 	return l
 }
 
