@@ -36,6 +36,18 @@ func TestShortLeaseCountsFromTheAttemptAndKeepsTheFullMargin(t *testing.T) {
 	})
 }
 
+// Context().Err() reads the clock itself. A holder that only waits depends on the watchdog's alarm.
+func TestLostClosesBeforeTheShortLeaseEnds(t *testing.T) {
+	eachHandOff(t, func(s *handOff) {
+		c := s.waiter(s.locker())
+		_, resume := s.proxy.HoldRequest(s.extension())
+		defer resume()
+		Receive(s, s.handTo(c, 0).Lost())
+		left := time.Duration(s.Server.Int("PTTL", name)) * time.Millisecond
+		InTime(s, left > watchdog.Margin(30*time.Second)-200*time.Millisecond, "Lost closed with only "+left.String()+" left in Redis")
+	})
+}
+
 func TestMessageForAnotherAttemptGivesNothing(t *testing.T) {
 	eachHandOff(t, func(s *handOff) {
 		c := s.waiter(s.locker())
