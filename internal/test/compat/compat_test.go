@@ -1,9 +1,7 @@
 package compat
 
 import (
-	"bufio"
 	"encoding/json"
-	"errors"
 	"fmt"
 	"os"
 	"os/exec"
@@ -13,7 +11,7 @@ import (
 	"testing"
 
 	"github.com/leash/leash/internal/test/compat/testdata/peer"
-	"github.com/leash/leash/internal/test/redistest"
+	. "github.com/leash/leash/internal/test/harness"
 )
 
 // The commits that write each format version. Version 2 is the last release.
@@ -28,20 +26,30 @@ func TestMain(m *testing.M) {
 	m.Run()
 }
 
+// A Cluster stores different data: the keys that go with a name must lie in its slot.
 func TestBesideEarlierVersions(t *testing.T) {
-	url := redistest.Start(t).URL()
-	today, last := os.Args[0], build(t, version2, "")
-	t.Run("data of version 1", func(t *testing.T) { useInTurn(t, url, build(t, version1, "version1"), today) })
-	t.Run("data of version 2", func(t *testing.T) { useInTurn(t, url, last, today, last) })
-	t.Run("data of today", func(t *testing.T) { useInTurn(t, url, today, last, today) })
-	for _, kinds := range [][2]string{
-		{"lock", "lock"}, {"fair", "fair"}, {"multi", "lock"}, {"lock", "multi"}, {"mutex", "mutex"},
-		{"write", "write"}, {"write", "read"}, {"read", "write"}, {"semaphore", "semaphore"}, {"permits", "permits"},
-		{"once", "once"}, {"election", "election"},
-	} {
-		t.Run(fmt.Sprint("the last release holds ", kinds), func(t *testing.T) { exclude(t, url, last, kinds[0], today, kinds[1]) })
-		t.Run(fmt.Sprint("today holds ", kinds), func(t *testing.T) { exclude(t, url, today, kinds[0], last, kinds[1]) })
+	urls := map[string]string{"standalone": Standalone.New(t).URL, "cluster": Cluster.New(t).URL}
+	today, last, first := os.Args[0], build(t, version2, ""), build(t, version1, "version1")
+	for name, url := range urls {
+		t.Run(name, func(t *testing.T) {
+			t.Parallel()
+			t.Run("data of version 1", func(t *testing.T) { useInTurn(t, url, first, today) })
+			t.Run("data of version 2", func(t *testing.T) { useInTurn(t, url, last, today, last) })
+			t.Run("data of today", func(t *testing.T) { useInTurn(t, url, today, last, today) })
+			for _, kinds := range rivals {
+				t.Run(fmt.Sprint("the last release holds ", kinds), func(t *testing.T) { exclude(t, url, last, kinds[0], today, kinds[1]) })
+				t.Run(fmt.Sprint("today holds ", kinds), func(t *testing.T) { exclude(t, url, today, kinds[0], last, kinds[1]) })
+			}
+		})
 	}
+}
+
+// rivals has the kind that is held, and one that it must keep out.
+var rivals = [][2]string{
+	{"lock", "lock"}, {"fair", "fair"}, {"fenced", "fenced"}, {"redisson tokens", "redisson tokens"},
+	{"multi", "lock"}, {"lock", "multi"}, {"mutex", "mutex"},
+	{"write", "write"}, {"write", "read"}, {"read", "write"}, {"semaphore", "semaphore"}, {"permits", "permits"},
+	{"once", "once"}, {"election", "election"},
 }
 
 // useInTurn has the first program create the data, and each later one go on from where it stands.
@@ -51,7 +59,7 @@ func useInTurn(t *testing.T, url string, programs ...string) {
 	for i, program := range programs {
 		var values map[string]int64
 		line, _ := start(t, program, url, action)
-		check(t, json.Unmarshal([]byte(line), &values))
+		Equal(t, json.Unmarshal([]byte(line), &values), nil)
 		for name, old := range before {
 			clock := strings.HasPrefix(name, "clock")
 			if clock && values[name] <= old || !clock && values[name] != old+1 {
@@ -81,22 +89,15 @@ func exclude(t *testing.T, url, holder, held, rival, wanted string) {
 
 // start returns the first line that a peer prints, and a function that ends the peer. Each test has its own key prefix.
 func start(t *testing.T, program, url, action string) (line string, stop func()) {
-	cmd := exec.Command(program, url, t.Name(), action)
-	cmd.Stderr = os.Stderr
-	in, err := cmd.StdinPipe()
-	check(t, err)
-	out, err := cmd.StdoutPipe()
-	check(t, err)
-	check(t, cmd.Start())
+	p := SpawnCommand(t, exec.Command(program, url, t.Name(), action))
 	stop = sync.OnceFunc(func() {
-		if err := errors.Join(in.Close(), cmd.Wait()); err != nil {
+		_ = p.Input.Close() // it is closed already if the peer has ended
+		if err := p.Wait(); err != nil {
 			t.Errorf("the peer failed at %q: %v", action, err)
 		}
 	})
 	t.Cleanup(stop)
-	line, err = bufio.NewReader(out).ReadString('\n')
-	check(t, err)
-	return strings.TrimSpace(line), stop
+	return Receive(t, p.Lines), stop
 }
 
 // build returns the path of the peer, as built in a commit's own tree.
@@ -120,14 +121,7 @@ func build(t *testing.T, commit, tags string) string {
 	}
 	const source = "./internal/test/compat/testdata"
 	run("tar", "-xf", archive, "--exclude", "internal/test")
-	check(t, os.CopyFS(filepath.Join(tree, source), os.DirFS("testdata")))
+	Equal(t, os.CopyFS(filepath.Join(tree, source), os.DirFS("testdata")), nil)
 	run("go", "build", "-buildvcs=false", "-tags", tags, "-o", program, source)
 	return program
-}
-
-func check(t *testing.T, err error) {
-	t.Helper()
-	if err != nil {
-		t.Fatal(err)
-	}
 }

@@ -57,7 +57,14 @@ type Process struct {
 func Spawn(t testing.TB, role string, args ...string) *Process {
 	t.Helper()
 	child := exec.Command(os.Args[0], args...)
-	child.Env, child.Stderr = append(os.Environ(), roleVariable+"="+role, "GORACE=atexit_sleep_ms=0"), os.Stderr
+	child.Env = append(os.Environ(), roleVariable+"="+role, "GORACE=atexit_sleep_ms=0")
+	return SpawnCommand(t, child)
+}
+
+// SpawnCommand is Spawn for any program.
+func SpawnCommand(t testing.TB, child *exec.Cmd) *Process {
+	t.Helper()
+	child.Stderr = os.Stderr
 	input, inErr := child.StdinPipe()
 	output, outErr := child.StdoutPipe()
 	Equal(t, errors.Join(inErr, outErr, child.Start()), nil)

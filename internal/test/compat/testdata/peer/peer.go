@@ -38,13 +38,15 @@ func Main() {
 		return
 	}
 	locks := map[string]doer{
-		"lock":      c.GetLock("n", noWait).Do,
-		"fair":      c.GetLock("n", noWait, leash.Fair()).Do,
-		"multi":     c.GetMultiLock([]string{"m", "n"}, noWait).Do,
-		"mutex":     c.GetMutex("n", noWait).Do,
-		"read":      c.GetReadWriteLock("n", noWait).ReadLock().Do,
-		"write":     c.GetReadWriteLock("n", noWait).WriteLock().Do,
-		"semaphore": c.GetSemaphore("n", 1, noWait).Do,
+		"lock":            c.GetLock("n", noWait).Do,
+		"fair":            c.GetLock("n", noWait, leash.Fair()).Do,
+		"fenced":          c.GetLock("n", noWait, leash.Fenced()).Do,
+		"redisson tokens": c.GetLock("n", noWait, leash.RedissonTokens()).Do,
+		"multi":           c.GetMultiLock([]string{"m", "n"}, noWait).Do,
+		"mutex":           c.GetMutex("n", noWait).Do,
+		"read":            c.GetReadWriteLock("n", noWait).ReadLock().Do,
+		"write":           c.GetReadWriteLock("n", noWait).WriteLock().Do,
+		"semaphore":       c.GetSemaphore("n", 1, noWait).Do,
 	}
 	addVersion2Locks(c, locks)
 	err := locks[action](ctx, func(context.Context) error {
