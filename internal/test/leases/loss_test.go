@@ -14,38 +14,43 @@ import (
 
 func TestMain(m *testing.M) { Main(m) }
 
-// One client holds a lock of every kind when its network goes silent.
 func TestHolderHearsFirst(t *testing.T) {
-	OnEach(t, SingleServers, func(f *Fixture) {
-		proxy, kinds := f.Proxy(), Kinds(Lockable)
-		cut, other := f.Open(proxy.URL()+"?write_timeout=1h", leash.WithLease(FaultLease)), f.Client(leash.WithLease(Forever))
-		var holds []*leash.Hold
-		var rivals []<-chan Outcome
-		for _, k := range kinds {
-			hold, rival := f.Caller(cut, k, k.Name).Lock(), f.Rival(other, k, k.Name)
-			ctx := hold.Context()
-			holds, rivals = append(holds, hold), append(rivals, Go(func() Outcome {
-				next := <-rival.Begin()
-				if !errors.Is(context.Cause(ctx), leash.ErrLost) {
-					next.Err = errors.Join(next.Err, fmt.Errorf("the holder of the %s had not heard", k.Name))
-				}
-				return next
-			}))
-		}
-		proxy.BlackHole()
-		var successors []*leash.Hold
-		for _, rival := range rivals {
-			successors = append(successors, f.Granted(rival))
-		}
+	t.Parallel()
+	for name, query := range map[string]string{"default write timeout": "", "long write timeout": "?write_timeout=1h"} {
+		t.Run(name, func(t *testing.T) { OnEach(t, SingleServers, func(f *Fixture) { holderHearsFirst(f, query) }) })
+	}
+}
 
-		// The renewals that were held up arrive now, and must bring nothing back.
-		proxy.Heal()
-		for i, k := range kinds {
-			f.IsLost(holds[i])
-			f.OK(successors[i].Unlock())
-			f.Rival(other, k, k.Name).IsFree()
-		}
-	})
+// One client holds a lock of every kind when its network goes silent.
+func holderHearsFirst(f *Fixture, query string) {
+	proxy, kinds := f.Proxy(), Kinds(Lockable)
+	cut, other := f.Open(proxy.URL()+query, leash.WithLease(FaultLease)), f.Client(leash.WithLease(Forever))
+	var holds []*leash.Hold
+	var rivals []<-chan Outcome
+	for _, k := range kinds {
+		hold, rival := f.Caller(cut, k, k.Name).Lock(), f.Rival(other, k, k.Name)
+		ctx := hold.Context()
+		holds, rivals = append(holds, hold), append(rivals, Go(func() Outcome {
+			next := <-rival.Begin()
+			if !errors.Is(context.Cause(ctx), leash.ErrLost) {
+				next.Err = errors.Join(next.Err, fmt.Errorf("the holder of the %s had not heard", k.Name))
+			}
+			return next
+		}))
+	}
+	proxy.BlackHole()
+	var successors []*leash.Hold
+	for _, rival := range rivals {
+		successors = append(successors, f.Granted(rival))
+	}
+
+	// The renewals that were held up arrive now, and must bring nothing back.
+	proxy.Heal()
+	for i, k := range kinds {
+		f.IsLost(holds[i])
+		f.OK(successors[i].Unlock())
+		f.Rival(other, k, k.Name).IsFree()
+	}
 }
 
 func TestGrantDelayedPastItsLease(t *testing.T) {
