@@ -44,7 +44,10 @@ func TestConformance(t *testing.T) {
 	}
 	tests.AddKinds(Kinds(Exclusive, Reentrant), "nests in any order", nestsInAnyOrder)
 	tests.AddKinds(Kinds(Exclusive, Reentrant), "siblings take turns", siblingsTakeTurns)
-	tests.AddKinds(Kinds(Lockable), "any name works", anyNameWorks)
+	tests.AddKinds(Kinds(Lockable), "any name works", func(f *Fixture) {
+		f.Prefix = f.Key + ":"
+		anyNameWorks(f)
+	})
 	RunOn(t, setups, tests)
 }
 
@@ -352,9 +355,22 @@ func badInputChangesNothing(f *Fixture) {
 	}
 }
 
+// Only without a prefix can a key begin with a brace. The kinds then have the same keys, so they take turns.
+func TestAnyNameWorksOnAClusterWithoutAPrefix(t *testing.T) {
+	t.Parallel()
+	shared := Cluster.New(t)
+	for _, k := range Kinds(Lockable) {
+		t.Run(k.Name, func(t *testing.T) {
+			f := shared.For(t)
+			f.Kind = k
+			f.Flush()
+			anyNameWorks(f)
+		})
+	}
+}
+
 // All the names are held at once, so two that collide would block each other.
 func anyNameWorks(f *Fixture) {
-	f.Prefix = f.Key + ":"
 	a, b := f.Client(leash.WithLease(time.Hour)), f.Client(leash.WithoutRechecks())
 	var holds []*leash.Hold
 	var waiters []<-chan Outcome

@@ -246,6 +246,13 @@ func (f *Fixture) AwaitSubscribers(clients int, nodes ...*redistest.Node) {
 	})
 }
 
+// Flush empties every server. The fixture must have no replicas.
+func (f *Fixture) Flush() {
+	for _, node := range f.Nodes {
+		node.Do("FLUSHALL")
+	}
+}
+
 // AwaitNoKeys waits until every server is empty.
 func (f *Fixture) AwaitNoKeys() {
 	f.Helper()
