@@ -155,11 +155,14 @@ func Semaphore(name string, total int, own ...leash.LockOption) Kind {
 	}
 }
 
-// Kinds returns the rows that have all the abilities.
+// Kinds returns the rows that have all the abilities. It panics if none has, because the test would then run nothing.
 func Kinds(abilities ...func(Kind) bool) []Kind {
 	kinds := slices.Clone(table)
 	for _, has := range abilities {
 		kinds = slices.DeleteFunc(kinds, func(k Kind) bool { return !has(k) })
+	}
+	if len(kinds) == 0 {
+		panic("no kind has all of these abilities")
 	}
 	return kinds
 }

@@ -93,7 +93,7 @@ func (c *fleet) shutDown(p *Process) {
 	c.f.OK(Receive(c.f, Go(p.Wait)))
 }
 
-// heard returns the reports of one sort so far. Each child's are in tsuccessor order.
+// heard returns the reports of one sort so far. Each child's are in their order.
 func (c *fleet) heard(what string) []report {
 	for _, p := range c.processes {
 		for len(p.Lines) > 0 {
