@@ -122,6 +122,7 @@ func TestAcquireThatFailsAfterItsFirstWriteLeavesNothing(t *testing.T) {
 // An entry that is made for a waiter just after its grant would block the queue until it expired.
 func TestFairLeavesNoEntryForAServedWaiter(t *testing.T) {
 	f, _ := StartRedis(t)
+	f.ReportOutages()
 	lock := f.Client().GetLock("a", leash.Fair(), leash.MaxWait(2*time.Second))
 	f.Crowd(2, func(ctx context.Context, _ int) (err error) {
 		for i := 0; i < 2000 && err == nil; i++ {

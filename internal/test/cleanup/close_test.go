@@ -116,6 +116,7 @@ func TestShutdownPassesItsDeadlineByHalfASecondAtMost(t *testing.T) {
 
 func TestShutdownReleasesAGrantThatIsOnItsWay(t *testing.T) {
 	f, _ := StartRedis(t)
+	f.ReportOutages()
 	proxy := f.Proxy()
 	c := f.Open(proxy.URL())
 	f.OK(f.Lock(c.GetLock("a")).Unlock())

@@ -78,6 +78,7 @@ func sell(args []string) error {
 func TestExactlyOneOfTwoRacingMultiLocksWins(t *testing.T) {
 	const races = 100
 	f, _ := StartRedis(t)
+	f.ReportOutages()
 	clients, winless := []*leash.Client{f.Client(), f.Client()}, 0
 	for range races {
 		var holds [2]*leash.Hold

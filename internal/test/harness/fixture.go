@@ -85,6 +85,10 @@ func At(t *testing.T, url string, nodes ...*redistest.Node) *Fixture {
 	return f.For(t)
 }
 
+// ReportOutages gives the clients of a fixture from [At] the default outage timeout. A false outage then fails a call,
+// and is not retried until it has passed.
+func (f *Fixture) ReportOutages() { f.Options = []leash.Option{leash.WithLease(Forever)} }
+
 var lastKey atomic.Int64
 
 // For returns a fixture for another test on the same servers. It has its own context, key and exports.

@@ -64,7 +64,7 @@ func forEveryImpatience(t *testing.T, kinds []Kind, test func(f *Fixture, k Kind
 	for _, way := range impatiences {
 		t.Run(way.name, func(t *testing.T) {
 			EachKind(t, kinds, func(f *Fixture, k Kind) {
-				f.Options = []leash.Option{leash.WithLease(Forever)} // with the default outage timeout, a false outage would show
+				f.ReportOutages()
 				test(f, k, way)
 			})
 		})

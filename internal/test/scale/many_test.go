@@ -144,6 +144,7 @@ func TestAllWhoFitGetInWithinAFewRoundTrips(t *testing.T) {
 		t.Run(rtt.String(), func(t *testing.T) {
 			t.Parallel()
 			EachKind(t, shared, func(f *Fixture, k Kind) {
+				f.ReportOutages()
 				network := f.Network()
 				l := k.Get(f.ClientBehind(network), "pool", leash.MaxWait(maxWait))
 				f.OK(f.Lock(l).Unlock())
@@ -177,6 +178,7 @@ func redisTime(f *Fixture, call func()) time.Duration {
 func TestCallCostsRedisTheSameAmongManyHolders(t *testing.T) {
 	costsAmong := func(holders int) map[string]time.Duration {
 		f, _ := StartRedis(t)
+		f.ReportOutages()
 		c, other := f.Client(), f.Client()
 		getPermit := Semaphore("pool", holders+1).Get
 		f.Crowd(holders, keep(ReadKind.Get(c, "page"))).Returns(nil)

@@ -19,7 +19,7 @@ func TestMain(m *testing.M) { Main(m) }
 // at is At with the default outage timeout, so that a server which leash takes for a dead one fails the test.
 func at(t *testing.T, url string, nodes ...*redistest.Node) *Fixture {
 	f := At(t, url, nodes...)
-	f.Options = []leash.Option{leash.WithLease(Forever)}
+	f.ReportOutages()
 	return f
 }
 
@@ -87,6 +87,7 @@ func (k *keeper) take(kind Kind, name string, opts ...leash.LockOption) {
 }
 
 // takeEveryKind takes each of the names once for each kind, and once more with a token if the kind has that option.
+// The table's multi-locks have two members, so it takes one of three as well.
 func (k *keeper) takeEveryKind(names []string) {
 	k.f.Helper()
 	for _, kind := range Kinds(Lockable, Independent) {
@@ -96,6 +97,10 @@ func (k *keeper) takeEveryKind(names []string) {
 				k.take(kind, "with a token "+kind.Name+name, leash.Fenced())
 			}
 		}
+	}
+	for _, name := range names {
+		members := []string{"three" + name, "three" + name + "2", "three" + name + "3"}
+		k.holds = append(k.holds, kept{members, k.f.Lock(k.client.GetMultiLock(members)), k.f.Caller(k.other, LockKind, members[2])})
 	}
 }
 

@@ -47,6 +47,7 @@ func TestSubscriberConnectionKilled(t *testing.T) {
 func TestWakeUpsAvoidADeadMaster(t *testing.T) {
 	t.Parallel()
 	f, cluster := StartCluster(t, 3, 0, "--cluster-require-full-coverage", "no")
+	f.ReportOutages()
 	home := cluster.MasterOf("stock")
 	others := slices.DeleteFunc(cluster.Masters(), func(s *redistest.Server) bool { return s == home })
 	hold := f.Lock(f.Client().GetLock("stock"))
