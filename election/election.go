@@ -68,7 +68,8 @@ func (e *Election) Run(ctx context.Context, id string, lead func(context.Context
 			_ = t.Sleep(campaign, retryAfter) // the loop's condition tells why it ended early
 		default:
 			warned = false
-			if over, err := serve(office, lead); over {
+			over, err := serve(office, lead)
+			if over {
 				return err
 			}
 		}

@@ -39,19 +39,19 @@ func (d driver) Answer(a store.Attempt, reply store.Reply) (backend.Answer, erro
 	return answer, err
 }
 
-func setStep(key string, count int64) store.StepOnce {
-	return func(env store.Env) store.Call {
+func setStep(key string, count int64) store.Step {
+	return store.Step{Once: true, Build: func(env store.Env) store.Call {
 		return store.Call{Script: setScript, Keys: []string{key}, Args: []string{strconv.FormatInt(count, 10), env.ShardTag, javaChannel(env, key)}}
-	}
+	}}
 }
 
-func countDownStep(key string) store.StepOnce {
-	return func(env store.Env) store.Call {
+func countDownStep(key string) store.Step {
+	return store.Step{Once: true, Build: func(env store.Env) store.Call {
 		args := []string{keys.OwnLatchChannel(key), env.ShardTag, javaChannel(env, key)}
 		return store.Call{Script: countDownScript, Keys: []string{key, keys.Opening(key)}, OptionalKeys: 1, Args: args}
-	}
+	}}
 }
 
 func countStep(key string) store.Step {
-	return func(store.Env) store.Call { return store.Call{Script: countScript, Keys: []string{key}} }
+	return store.Step{Build: func(store.Env) store.Call { return store.Call{Script: countScript, Keys: []string{key}} }}
 }

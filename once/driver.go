@@ -34,6 +34,6 @@ func (driver) Release(r store.Release) store.Call {
 
 func (driver) Renew(r store.Renewals) store.Call { return r.Call(renewScript, nil) }
 
-func forgetStep(key string) store.StepOnce {
-	return func(store.Env) store.Call { return store.Call{Script: forgetScript, Keys: []string{key}} }
+func forgetStep(key string) store.Step {
+	return store.Step{Once: true, Build: func(store.Env) store.Call { return store.Call{Script: forgetScript, Keys: []string{key}} }}
 }

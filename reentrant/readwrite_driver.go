@@ -42,7 +42,7 @@ func (readDriver) Acquire(a store.Attempt) store.Call {
 }
 
 func (d readDriver) Release(r store.Release) store.Call {
-	return r.Call(readRelease, readWriteKeys(r.Key), d.OutsideChannel(r.Env, r.Key))
+	return r.Call(readRelease, readWriteKeys(r.Key), d.OutsideChannel(r.Env, r.Key), store.Flag(r.Java))
 }
 
 func (readDriver) Renew(r store.Renewals) store.Call { return r.Call(readRenew, keys.Leases) }
@@ -67,6 +67,6 @@ func (writeDriver) Renew(r store.Renewals) store.Call { return r.Call(writeRenew
 func (writeDriver) Recount(r store.Recount) store.Call { return r.Call(writeRecount) }
 
 func (d writeDriver) Downgrade(env store.Env, writer, reader backend.Owner, lease time.Duration) store.Call {
-	args := []string{writer.Name, reader.Name, store.Millis(lease), env.WakePrefix, env.ShardTag, d.OutsideChannel(env, writer.Key)}
+	args := []string{writer.Name, reader.Name, store.Millis(lease), env.WakePrefix, env.ShardTag, d.OutsideChannel(env, writer.Key), store.Flag(env.Java)}
 	return store.Call{Script: writeDowngrade, Keys: readWriteKeys(writer.Key), Args: args}
 }

@@ -1,5 +1,5 @@
 // Package backend is the interface between the engine, which knows callers and time, and the place where locks are kept.
-// Package store implements it on Redis, and the simulation in memory. It has only that contract and its plain types.
+// Package store implements it on Redis, and the simulation in memory. It has that contract, its plain types, and the names of owners.
 package backend
 
 import (
@@ -15,14 +15,17 @@ import (
 //   - Each step is atomic, and the steps of all clients on one key have one order.
 //   - A lease lasts at least as long as was asked for, counted from a moment before the request was sent.
 //     Only Release, Downgrade and Force end it sooner, and nothing but Acquire makes an owner a holder again.
-//   - A step that its caller has abandoned may still run. It then runs before that owner's next step of the same sort,
-//     so a Release is never overtaken by the Acquire that it undoes.
+//   - A step that its caller has abandoned may still run. An abandoned Acquire or Downgrade runs before that owner's next
+//     Acquire, Downgrade or Release, and before its companions' Release. So a Release never overtakes the Acquire that it undoes.
+//     An abandoned Recount runs before that owner's next. Other abandoned steps may run at any time.
 //   - All steps but Force and Run are safe to run twice.
 //   - A method returns by its deadline, or when its context ends, unless it says otherwise.
+//   - The methods that do no I/O are called under the engine's mutexes, so they must not block, nor call a Waiter.
 type Backend interface {
 	// Acquire makes one attempt for the owner, and for its companions if attempt.Owners is above one.
 	// A grant removes the owner's entry from the queue. An owner that holds the lock already is granted again, so a failed attempt may be repeated with the same lease
 	// and at least as many owners. After a Failure that MayHaveRun, each of those owners must be granted or released.
+	// It may overrun its deadline by a few milliseconds.
 	Acquire(ctx context.Context, deadline time.Time, owner Owner, attempt Attempt) (Answer, *Failure)
 
 	// StopWaking ends the calls to the Waiter that the owner's attempts gave, but for one that is under way. It does no I/O.
@@ -43,12 +46,13 @@ type Backend interface {
 	// Extend is Renew for one owner that was handed the lock, except that it keeps trying until the deadline.
 	Extend(deadline time.Time, renewal Renewal) (Standing, *Failure)
 
-	// Downgrade makes to the holder in place of from, in one step, and reports whether to then holds the lock.
+	// Downgrade replaces the stronger owner by the weaker in one step, and reports whether the weaker then holds the lock.
 	// It keeps trying until the deadline.
-	Downgrade(deadline time.Time, from, to Owner, lease time.Duration) (held bool, _ *Failure)
+	Downgrade(deadline time.Time, stronger, weaker Owner, lease time.Duration) (held bool, _ *Failure)
 
 	// Release removes the owner from the lock, or else from its queue, and wakes the next waiter or hands it the lock.
-	// It keeps trying until the deadline, and for a second more if it has had to wait for an abandoned Acquire.
+	// It keeps trying until the deadline. If it must first wait for an abandoned Acquire, it does so however long that takes,
+	// and then tries for a second at least.
 	Release(deadline time.Time, owner Owner, release Release) (Released, *Failure)
 
 	// Inspect describes a key of any layout, and changes nothing. It keeps trying through an outage.

@@ -9,6 +9,7 @@ import (
 )
 
 // Owner is how a Backend knows one acquisition, first as a waiter and then as a holder. It is a value that never changes.
+// Key and Name identify the acquisition: once its holder has exported the lock, its steps come with the importers' Driver.
 type Owner struct {
 	Driver Driver
 	Key    string
@@ -58,32 +59,29 @@ func (n *OwnerNames) Next(depth int, suffix string) string {
 // The serial comes last so that no label can make an owner end in ":write", and the "#" tells it from Java's.
 func OwnerPrefix(clientID, label string) string { return clientID + ":" + label + "#" }
 
-var ownerPattern = regexp.MustCompile(`(?s)^[0-9a-f-]{36}:(.*)#([0-9]+(?:\.[0-9]+)?)(?::write)?$`)
+var ownerPattern = regexp.MustCompile(`(?s)^[0-9a-f-]{36}:(.*)#([0-9]+)(?:\.([0-9]+))?(?::write)?$`)
 
-// Label returns the label in an owner, or "" if leash did not make it.
-func Label(owner string) string {
-	if parts := ownerPattern.FindStringSubmatch(owner); parts != nil {
-		return parts[1]
-	}
-	return ""
+// ParsedOwner is what an owner's name tells.
+type ParsedOwner struct {
+	// Ours is true if leash made the name. Otherwise the other fields are zero.
+	Ours  bool
+	Label string
+	Depth int
+	// Asked is the time in the serial number's first 16 digits. An owner of format version 1 has fewer, and then it is zero.
+	Asked time.Time
 }
 
-// Serial returns the serial number in an owner, and whether leash made the owner.
-func Serial(owner string) (string, bool) {
-	if parts := ownerPattern.FindStringSubmatch(owner); parts != nil {
-		return parts[2], true
+// ParseOwner takes any text. A depth that does not fit an int is read as the greatest that does.
+func ParseOwner(name string) ParsedOwner {
+	parts := ownerPattern.FindStringSubmatch(name)
+	if parts == nil {
+		return ParsedOwner{}
 	}
-	return "", false
-}
-
-// Asked returns the time that an owner's serial number tells, or zero. The first 16 digits are microseconds since 1970.
-// An owner of format version 1 has fewer digits, and tells no time.
-func Asked(owner string) time.Time {
-	const digits = 16
-	serial, _ := Serial(owner)
-	micros, err := strconv.ParseInt(serial[:min(len(serial), digits)], 10, 64)
-	if err != nil || len(serial) < digits {
-		return time.Time{}
+	owner, serial := ParsedOwner{Ours: true, Label: parts[1]}, parts[2]
+	owner.Depth, _ = strconv.Atoi(parts[3])
+	if len(serial) >= 16 {
+		micros, _ := strconv.ParseInt(serial[:16], 10, 64)
+		owner.Asked = time.UnixMicro(micros)
 	}
-	return time.UnixMicro(micros)
+	return owner
 }

@@ -58,7 +58,7 @@ func toJSON(lock survey.Lock) lockJSON {
 		out.Holders = append(out.Holders, holderJSON{ownerJSON{h.Owner, h.Label}, h.Count, h.Asked.UTC()})
 	}
 	for _, owner := range lock.Waiters {
-		out.Waiters = append(out.Waiters, ownerJSON{owner, backend.Label(owner)})
+		out.Waiters = append(out.Waiters, ownerJSON{owner, backend.ParseOwner(owner).Label})
 	}
 	return out
 }
@@ -129,7 +129,7 @@ func holderName(lock survey.Lock, h backend.Holder) string {
 
 // ownerName prefers the label, which Java's owners lack.
 func ownerName(owner string) string {
-	if label := backend.Label(owner); label != "" {
+	if label := backend.ParseOwner(owner).Label; label != "" {
 		return printable(label)
 	}
 	return printable(strings.TrimSuffix(owner, ":write"))

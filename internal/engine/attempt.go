@@ -241,7 +241,7 @@ func (q *waitQueue) letThrough(cameBy time.Time, value backend.Value) {
 // onGrant gives each grant to the oldest waiter that it can serve, who need not be the one for whom it was asked. It releases the rest.
 func (q *waitQueue) onGrant(a attempt) (_ outcome, pause time.Duration) {
 	p, used := a.pending, 0
-	q.nextHead() // Waiters whose time is up must not use up the number that waitersOn looks at.
+	q.advanceHead() // Waiters whose time is up must not use up the number that waitersOn looks at.
 	for w := range q.waitersOn(p.terms) {
 		if used == a.answer.Owners || !q.policy.mayServe(a, w) {
 			break

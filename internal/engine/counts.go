@@ -91,8 +91,8 @@ func (g *grant) recountInBackground(version int) {
 	g.engine.tasks.Go(func() { g.recount(context.Background(), time.Now().Add(cleanUpFor), version) })
 }
 
-// confirmReentry has the backend count a nested hold, and unlocks the hold if that fails.
-func (g *grant) confirmReentry(r *request, h *Hold) error {
+// confirmReentry returns a nested hold once the backend has counted it. If that fails, it unlocks the hold.
+func (g *grant) confirmReentry(r *request, h *Hold) (*Hold, error) {
 	failure := g.recount(r.ctx, earlier(g.giveUpAt(g.deadline()), r.giveUp), h.nested.version)
 	err := h.checkLive()
 	if err == nil && failure != nil {
@@ -100,8 +100,9 @@ func (g *grant) confirmReentry(r *request, h *Hold) error {
 	}
 	if err != nil {
 		r.awaitCleanUp(g.engine.unlockUnseen(h))
+		return nil, err
 	}
-	return err
+	return h, nil
 }
 
 // explainFailedReentry tells a nested call whose time ran out while the backend was answering from one that met an outage.

@@ -49,7 +49,7 @@ type Engine struct {
 	names    backend.OwnerNames
 	watchdog *watchdog.Watchdog[*grant]
 	epoch    time.Time
-	// Callers take watchdogGate before they call the watchdog. So a renewal waits for the watchdog's own mutex
+	// Callers take watchdogGate before they start or stop a lease. So a renewal waits for the watchdog's own mutex
 	// behind one caller at most, however many there are.
 	watchdogGate sync.Mutex
 

@@ -7,7 +7,6 @@ import (
 	"encoding/binary"
 	"fmt"
 	"hash/crc32"
-	"strconv"
 	"strings"
 
 	"github.com/leash/leash/internal/backend"
@@ -125,12 +124,9 @@ func decodeExport(exported string) (exportedHold, error) {
 		return exportedHold{}, damaged
 	}
 	t := exportedHold{key: string(body[head:keyEnd]), owner: string(body[keyEnd:])}
-	t.token = int64(binary.BigEndian.Uint64(body)) //nolint:gosec // checked below
-	serial, made := backend.Serial(t.owner)
-	if _, depth, imported := strings.Cut(serial, "."); imported {
-		t.depth, err = strconv.Atoi(depth)
-	}
-	if !made || err != nil || t.token < 0 || t.depth < 0 || t.depth > 1<<20 {
+	owner := backend.ParseOwner(t.owner)
+	t.token, t.depth = int64(binary.BigEndian.Uint64(body)), owner.Depth //nolint:gosec // checked below
+	if !owner.Ours || t.token < 0 || t.depth > 1<<20 {
 		return exportedHold{}, damaged
 	}
 	return t, nil

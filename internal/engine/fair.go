@@ -31,12 +31,12 @@ type fairEntries struct {
 	joining []*waiter // joining has those whom no update has named yet, in order of arrival.
 	leaving []string  // leaving has the abandoned owners, each until an update that removes it has returned.
 
-	// All entries are renewed at renewAt. The timer is not nil for as long as there are members.
+	// All entries are renewed at renewAt. Each flush that can send starts the timer if there are members, and else stops it.
 	renewAt time.Time
 	timer   *time.Timer
 }
 
-// A Fair waiter takes no hand-off, and flush has removed every entry by the time the queue ends.
+// A Fair waiter takes no hand-off, and its entry is left to the flush that follows the end of the queue.
 func (*fairEntries) noteHandOff(backend.HandOff) bool { return false }
 func (*fairEntries) takeHandOff(*waiter) bool         { return false }
 func (*fairEntries) end()                             {}

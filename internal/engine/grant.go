@@ -174,7 +174,8 @@ func (g *grant) expire(reason error) {
 
 // lose tells the holders at once, and later removes the grant so that it no longer blocks this client's waiters.
 // It leaves the backend alone, as the holders' work may still be running. It may be called with or without the keyState's mutex.
-// If a loss races with the last Unlock, the first to change the state wins, and the other does not act on the grant.
+// If a loss races with the last Unlock, the first to change the state wins. If that is the Unlock, nobody is told of the loss here.
+// If it is the loss, the Unlock returns it, and releases the owner in the background.
 func (g *grant) lose(reason error) {
 	g.mu.Lock()
 	if g.state != held {

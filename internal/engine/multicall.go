@@ -105,7 +105,8 @@ func (m *multiCall) obtain(r request) (*Hold, error) {
 // takeAll waits for one member, tries those after it side by side, and so on. It stops early at a loss.
 // A try that fails is wasted, so their number follows the recent progress, and the whole stays linear.
 func (m *multiCall) takeAll(patience time.Duration) error {
-	if err := m.awaitNext(patience); err != nil {
+	err := m.awaitNext(patience)
+	if err != nil {
 		return err
 	}
 	for width := widest; len(m.held) < len(m.members) && m.loss() == nil; {

@@ -61,9 +61,7 @@ func (r request) reenter(through *Hold) (*Hold, error) {
 		}
 	}
 	if !r.engine.config.LocalReentry {
-		if err := through.grant.confirmReentry(&r, h); err != nil {
-			return nil, err
-		}
+		return through.grant.confirmReentry(&r, h)
 	}
 	return h, nil
 }
@@ -82,7 +80,8 @@ func (r *request) nestIn(through *Hold) (h *Hold, err error) {
 		err = fmt.Errorf("%w: another reader inside this write hold already waits to write", errs.ErrWouldDeadlock)
 	default:
 		w := &waiter{request: *r}
-		w.sleep(g.keyState, through.enqueue(w))
+		q := through.enqueue(w)
+		w.sleep(g.keyState, q.giveUp)
 		return w.outcome()
 	}
 	g.keyState.unlock()

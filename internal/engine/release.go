@@ -91,7 +91,7 @@ func (g *grant) passLocally() {
 		return
 	}
 	defer q.endIfEmpty()
-	w := q.nextHead()
+	w := q.advanceHead()
 	if w == nil || w.terms != g.terms {
 		return
 	}
@@ -116,7 +116,7 @@ func (g *grant) release() error {
 	g.keyState.unlock()
 
 	// If a repeat finds the owner gone while its lease lasts, the first try has removed it.
-	// A first try that stored a result would have left the owner's name with it, so this does not apply to those.
+	// A release with a result is different: its first try would have stored the owner's name with the result, where a repeat finds it.
 	removedByFirstTry := released.Repeated && time.Now().Before(expiry) && g.result == nil
 	switch standing := released.Standing; {
 	case failure != nil:

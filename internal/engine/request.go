@@ -110,7 +110,7 @@ func (r request) competeOn(t terms) (*Hold, error) {
 		q = k.openQueue(id)
 	}
 	q.admit(w)
-	w.sleep(k, q)
+	w.sleep(k, q.giveUp)
 	if w.state == dismissed {
 		w.awaitCleanUp(q.cleanedUp())
 	}

@@ -95,8 +95,8 @@ func (h *Hold) addStandIns(ctx context.Context) error {
 	for inside := h.hiddenFromImporters(); inside != nil; inside = h.hiddenFromImporters() {
 		r := g.request(ctx, inside.kind, true)
 		r.inside, r.giveUp = true, time.Time{}
-		if err := r.takeStandIn(inside); err != nil {
-			err, _ = splitCause(err)
+		err, _ := splitCause(r.takeStandIn(inside))
+		if err != nil {
 			return err
 		}
 	}

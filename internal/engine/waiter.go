@@ -32,15 +32,9 @@ type waiter struct {
 	pending              *pendingOwner // pending is a Fair waiter's own owner, and nil for other waiters.
 }
 
-// queue is where a waiter stands.
-type queue interface {
-	// giveUp dismisses a waiter whose time is up.
-	giveUp(*waiter)
-}
-
 // sleep is the one waiting loop. It returns when the waiter is served or dismissed.
-// It is called with the keyState's mutex held, and releases it.
-func (w *waiter) sleep(k *keyState, q queue) {
+// It is called with the keyState's mutex held, and releases it. giveUp is the method by which its queue dismisses a waiter whose time is up.
+func (w *waiter) sleep(k *keyState, giveUp func(*waiter)) {
 	if w.state != waiting {
 		k.unlock()
 		return
@@ -62,7 +56,7 @@ func (w *waiter) sleep(k *keyState, q queue) {
 	k.mu.Lock()
 	defer k.unlock()
 	if w.state == waiting {
-		q.giveUp(w)
+		giveUp(w)
 	}
 }
 

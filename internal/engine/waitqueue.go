@@ -207,8 +207,8 @@ func (q *waitQueue) whyTimeRanOut() error {
 	return errs.ErrNotAcquired
 }
 
-// nextHead dismisses the first waiters while their time is up, and moves those that yield to the back. It returns the head, or nil.
-func (q *waitQueue) nextHead() *waiter {
+// advanceHead dismisses the first waiters while their time is up, and moves those that yield to the back. It returns the head, or nil.
+func (q *waitQueue) advanceHead() *waiter {
 	for w := q.waiters.first(); w != nil; w = q.waiters.first() {
 		switch {
 		case w.overdue():
@@ -240,7 +240,7 @@ func (q *waitQueue) shed() {
 // proceed moves a queue with no attempt in flight to its next state. It rests for the pause, or asks at once if that is 0.
 func (q *waitQueue) proceed(pause time.Duration) {
 	q.shed()
-	head := q.nextHead()
+	head := q.advanceHead()
 	handed := head != nil && q.policy.takeHandOff(head)
 	switch {
 	case head == nil:

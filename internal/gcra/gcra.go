@@ -120,7 +120,7 @@ func (l *Limiter) take(ctx context.Context, n int, waiting ...string) (Answer, e
 	if n < 1 || n > l.rule.Burst {
 		return Answer{}, errs.Invalid("the number of permits must be from 1 to the burst of %d, not %d", l.rule.Burst, n)
 	}
-	reply, err := l.target.Run(ctx, store.Step(func(store.Env) store.Call {
+	reply, err := l.target.Run(ctx, store.Step{Build: func(store.Env) store.Call {
 		return store.Call{
 			Script: takeScript,
 			Keys:   []string{l.target.Key()},
@@ -128,7 +128,7 @@ func (l *Limiter) take(ctx context.Context, n int, waiting ...string) (Answer, e
 			// Such a call may go the faster way, and is sent again if its reply is merely slow. Scarce permits are not worth that.
 			Repeatable: l.rule.Per/time.Duration(l.rule.Limit)*time.Duration(n) <= cheap,
 		}
-	}))
+	}})
 	if err != nil {
 		return Answer{}, err
 	}

@@ -29,8 +29,6 @@ func (l *Link) adoptCluster(target string) error {
 	}
 	l.startSession(&session{client, options})
 	// Closing the old client now would turn its calls in flight into unknown outcomes, so it stays until Close.
-	if !l.Go(func() { <-l.life.Done(); old.client.Close() }) {
-		old.client.Close()
-	}
+	l.goOrRun(func() { <-l.life.Done(); old.client.Close() })
 	return nil
 }

@@ -45,8 +45,8 @@ func (l *Link) sendInBatch(ctx context.Context, deadline time.Time, q *queue, r 
 	queued := &w.request
 	*queued = r.detach()
 	needsSender := q.add(queued)
-	if needsSender && !l.Go(func() { l.sendBatch(q) }) {
-		l.sendBatch(q) // After Close it fails its batch at once.
+	if needsSender {
+		l.goOrRun(func() { l.sendBatch(q) })
 	}
 	w.timer.Reset(left)
 	select {

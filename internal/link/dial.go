@@ -5,7 +5,6 @@ import (
 	"crypto/tls"
 	"net"
 	"runtime"
-	"strings"
 	"sync/atomic"
 	"time"
 )
@@ -30,7 +29,7 @@ func (l *Link) newGeneration(began time.Time) *generation {
 func (l *Link) redialIfReadOnly(err error) {
 	// Closing the socket under a call that must not run twice would turn its refusal into an unknown outcome.
 	// That refusal leads here again, so the redial is only put off.
-	if !strings.Contains(refusal(err), "READONLY") || !l.session.Load().standalone() || l.onceInFlight.Load() > 0 {
+	if !RefusedWith(err, "READONLY") || !l.session.Load().standalone() || l.onceInFlight.Load() > 0 {
 		return
 	}
 	// Of the callers that were refused together, the first redials. The others find a new generation, and leave it be.

@@ -86,25 +86,24 @@ func (l *Link) abandonDirect(sentAt time.Time) <-chan struct{} {
 	socket, settled, sent := l.direct.socket, make(chan struct{}), sentAt.Sub(l.born)
 	l.direct.socket = nil
 	l.direct.drop()
-	if !l.Go(func() {
+	l.goOrRun(func() {
 		_ = socket.SetReadDeadline(sentAt.Add(l.config.Options.ConnWriteTimeout))
 		l.slots.fallback.asked(sent)
 		_, err := socket.Read(make([]byte, 1))
 		l.slots.fallback.ended(sent, l.now(), err)
 		_ = socket.Close()
 		close(settled)
-	}) {
-		close(settled)
-	}
+	})
 	return settled
 }
 
 // runDirect opens the connection, and closes it once it is idle.
 func (l *Link) runDirect() {
 	client := l.connectDirect()
-	for open := client != nil; open; open = l.direct.dropIfIdle(client) {
+	for open := client != nil; open; {
 		select {
 		case <-time.After(directIdle):
+			open = l.direct.dropIfIdle(client)
 		case <-l.life.Done():
 			return
 		}

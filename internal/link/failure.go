@@ -31,6 +31,17 @@ type Failure struct {
 	badValue bool // badValue is true if a command refused what it found in a key.
 }
 
+// AsError returns Err, or nil if there was no failure.
+func (f *Failure) AsError() error {
+	if f == nil {
+		return nil
+	}
+	return f.Err
+}
+
+// RefusedWith reports whether err is an error reply of the server's that contains the text.
+func RefusedWith(err error, text string) bool { return strings.Contains(refusal(err), text) }
+
 // refusal returns the text of the error with which the server answered, or "" if err is no such error.
 func refusal(err error) string {
 	if reply, refused := errors.AsType[*rueidis.RedisError](err); refused {
@@ -51,7 +62,7 @@ func unknownCommand(err error) bool {
 	return strings.Contains(strings.ToLower(refusal(err)), "unknown command")
 }
 
-func crossSlot(err error) bool { return strings.Contains(refusal(err), "CROSSSLOT") }
+func crossSlot(err error) bool { return RefusedWith(err, "CROSSSLOT") }
 
 func outOfTime(err error) bool {
 	return errors.Is(err, context.DeadlineExceeded) || errors.Is(err, context.Canceled)

@@ -23,8 +23,8 @@ type answer struct {
 }
 
 // firstAnswer asks the addresses in order until one gives a final answer. It does not wait for a slow server
-// before it asks the next, so a frozen one stalls nothing. If no answer is final, it returns the error that says most.
-// Questions that are still open when it returns run on until they end.
+// before it asks the next, so a frozen one stalls nothing. If no answer is final, it returns the last error,
+// but "unknown command" only if there is no other. Questions that are still open when it returns run on until they end.
 func (l *Link) firstAnswer(ctx context.Context, addresses []string, ask func(address string) answer) answer {
 	answers, failed := make(chan answer, len(addresses)), answer{}
 	for asked, heard := 0, 0; heard < len(addresses); {
@@ -32,9 +32,7 @@ func (l *Link) firstAnswer(ctx context.Context, addresses []string, ask func(add
 		if asked < len(addresses) {
 			address := addresses[asked]
 			asked, hedge = asked+1, time.After(hedgeAfter)
-			if !l.Go(func() { answers <- ask(address) }) {
-				return answer{err: rueidis.ErrClosing}
-			}
+			l.goOrRun(func() { answers <- ask(address) })
 		}
 		select {
 		case a := <-answers:

@@ -45,7 +45,6 @@ type keyspace struct {
 	greeted atomic.Bool  // greeted is true if the server has answered HELLO 3, which Envoy does not.
 	probeAt atomic.Int64 // probeAt is when the next probe is due, by Link.now.
 	probing task.Singleflight
-	keys    []string // keys are the probe's own. Only the running probe touches this field.
 }
 
 // OneKeyspace reports whether one script is known to see every key, so that a call may span slots.
@@ -76,8 +75,8 @@ func (l *Link) ProbeKeyspace(ctx context.Context, deadline time.Time) *Failure {
 	return l.await(ctx, deadline, l.keyspace.probing.Start(l.Go, l.probe))
 }
 
-// DoubtKeyspace drops the evidence for one keyspace, until a new probe has found it again.
-func (l *Link) DoubtKeyspace() {
+// ForgetKeyspace drops the evidence for one keyspace, until a new probe has found it again.
+func (l *Link) ForgetKeyspace() {
 	l.keyspace.reach.CompareAndSwap(reachWhole, reachUnknown)
 	l.keyspace.probeAt.Store(0)
 }
@@ -114,15 +113,12 @@ func (l *Link) probe() error {
 // Keys are left for that script only where scripts go to the shard of their first key.
 // It takes one round trip, and leaves nothing behind.
 func (l *Link) plantAndLook() (found, left int64, err error) {
-	k := &l.keyspace
-	if k.keys == nil {
-		k.keys = keys.Probes(l.config.Prefix, rand.Text(), probeKeys)
-	}
-	requests := []*request{{call: Call{Script: plantScript, Keys: k.keys, WithSource: true}}}
-	for _, key := range k.keys {
+	planted := keys.Probes(l.config.Prefix, rand.Text(), probeKeys)
+	requests := []*request{{call: Call{Script: plantScript, Keys: planted, WithSource: true}}}
+	for _, key := range planted {
 		requests = append(requests, &request{call: Call{Args: []string{"DEL"}, Keys: []string{key}}})
 	}
-	last := &request{call: Call{Script: clearScript, Keys: k.keys, WithSource: true}}
+	last := &request{call: Call{Script: clearScript, Keys: planted, WithSource: true}}
 	requests = append(requests, last)
 	l.exchange(l.life, l.session.Load().client, requests...)
 

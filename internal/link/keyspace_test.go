@@ -78,7 +78,7 @@ func TestCrossSlotEndsOneKeyspaceForGood(t *testing.T) {
 	_, failure := l.Try(t.Context(), time.Now().Add(patience), lua("return 1", "a", "b"))
 	equal(t, "refused unrun", failure.CrossSlot && !failure.MayHaveRun, true)
 	e.Shard(func(string) int { return 0 })
-	l.DoubtKeyspace()
+	l.ForgetKeyspace()
 	equal(t, "after", probed(t, l).OneKeyspace(), false)
 }
 

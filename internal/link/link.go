@@ -43,7 +43,7 @@ type Link struct {
 	born   time.Time
 	life   context.Context // life ends at Close, which closes every socket.
 	end    context.CancelFunc
-	tasks  task.Group // tasks has every goroutine that the Link starts.
+	tasks  task.Group // tasks has all the Link's goroutines, but those that run the user's logger.
 
 	// session is nil until the Link has connected, and never nil after that. It is replaced once at most,
 	// when a server that was taken for a standalone one turns out to be a Cluster.
@@ -110,6 +110,14 @@ func (l *Link) Report(work func()) { l.config.Aside(work) }
 // Go runs work on a goroutine that Close waits for. It reports false after Close.
 func (l *Link) Go(work func()) bool { return l.tasks.Go(work) }
 
+// goOrRun is Go, but after Close it runs the work itself. The work must then end at once.
+func (l *Link) goOrRun(work func()) {
+	started := l.Go(work)
+	if !started {
+		work()
+	}
+}
+
 // await waits for background work that must precede a call, so its failure never counts as having run.
 // The flight is nil if Close has kept it from starting.
 func (l *Link) await(ctx context.Context, deadline time.Time, flight *task.Flight) *Failure {
@@ -118,8 +126,8 @@ func (l *Link) await(ctx context.Context, deadline time.Time, flight *task.Fligh
 	}
 	err := context.DeadlineExceeded
 	select {
-	case <-flight.Done():
-		err = flight.Err()
+	case <-flight.Done:
+		err = flight.Err
 	case <-ctx.Done():
 	case <-time.After(time.Until(deadline)):
 	}

@@ -11,7 +11,7 @@ const (
 	// sharedLimit bounds the calls of one urgency that a shared connection has written and Redis has not answered.
 	// An urgent call is behind no more than that.
 	sharedLimit = 1024
-	// ringScale gives rueidis a ring for both limits, and a marker behind each call. It ignores contexts once the ring is full.
+	// ringScale gives rueidis a ring for both limits, and a ping behind each abandoned call. It ignores contexts once the ring is full.
 	ringScale = 12
 
 	// The limits on pooled connections leave part of the pool to the subscribers. So nothing ever waits
@@ -28,9 +28,9 @@ type master struct {
 	latencyTracker
 	address          string // address never changes. It is "" in the slot map's fallback.
 	ordinary, urgent queues
-	// doubted is set when an error suggests that the master has lost its slots, and cleared when the slot map is loaded.
-	// If a load clears a doubt that is newer than its reply, the next error sets it again.
-	doubted atomic.Bool
+	// stale is set when an error suggests that the master has lost its slots, and cleared when the slot map is loaded.
+	// If a load clears it after an error that is newer than its reply, the next error sets it again.
+	stale atomic.Bool
 }
 
 // queues are a master's ways in for the calls of one urgency.

@@ -37,34 +37,41 @@ func (l *Link) Retry(ctx context.Context, deadline time.Time, attempt func() *Fa
 }
 
 // Run sends a call that is safe to run twice, and keeps trying through an outage.
-func (l *Link) Run(ctx context.Context, call Call) (reply Reply, err error) {
-	deadline := time.Now().Add(l.config.Outage)
-	lastStart := deadline
-	if call.once {
-		// An attempt with no time left for its answer would turn plain refusals into an unknown outcome.
-		lastStart = deadline.Add(-min(l.config.Outage/4, time.Second))
-	}
-	failure := l.Retry(ctx, lastStart, func() (failure *Failure) {
-		reply, failure = l.Try(ctx, deadline, call)
-		if call.once && failure != nil && failure.MayHaveRun && (!failure.badValue || len(call.Keys) > 1) {
-			return &Failure{Err: unknownOutcome(ctx, failure.Err)}
-		}
-		return failure
-	})
-	switch {
-	case failure != nil:
-		return Reply{}, failure.Err
-	case reply.Unacknowledged:
-		return Reply{}, reply.Shortfall()
-	}
-	return reply, nil
+func (l *Link) Run(ctx context.Context, call Call) (Reply, error) {
+	return l.BuildAndRun(ctx, false, func() Call { return call })
 }
 
 // RunOnce is Run for a call that must not run twice. If the call may have run, its error matches ErrUnknownOutcome.
 // A script with one key must meet a wrong type, a bad integer or an overflow before it writes: those stay plain refusals.
 func (l *Link) RunOnce(ctx context.Context, call Call) (Reply, error) {
-	call.once = true
-	return l.Run(ctx, call)
+	return l.BuildAndRun(ctx, true, func() Call { return call })
+}
+
+// BuildAndRun is Run or RunOnce for a call that can be built only once the Link has connected. One outage timeout covers both.
+func (l *Link) BuildAndRun(ctx context.Context, once bool, build func() Call) (reply Reply, err error) {
+	deadline := time.Now().Add(l.config.Outage)
+	lastStart := deadline
+	if once {
+		// An attempt with no time left for its answer would turn plain refusals into an unknown outcome.
+		lastStart = deadline.Add(-min(l.config.Outage/4, time.Second))
+	}
+	err = l.Retry(ctx, lastStart, func() *Failure {
+		failure := l.Connect(ctx, deadline)
+		if failure != nil {
+			return failure
+		}
+		call := build()
+		call.once = once
+		reply, failure = l.Try(ctx, deadline, call)
+		if once && failure != nil && failure.MayHaveRun && (!failure.badValue || len(call.Keys) > 1) {
+			return &Failure{Err: unknownOutcome(ctx, failure.Err)}
+		}
+		return failure
+	}).AsError()
+	if err == nil && reply.Unacknowledged {
+		return Reply{}, reply.Shortfall()
+	}
+	return reply, err
 }
 
 // unknownOutcome does not match ErrUnavailable, which invites a retry.
@@ -77,14 +84,6 @@ func unknownOutcome(ctx context.Context, cause error) error {
 
 // Ready connects, and keeps trying through an outage. After it, Clustered and Nodes can be trusted.
 func (l *Link) Ready(ctx context.Context) error {
-	return l.persist(ctx, func(deadline time.Time) *Failure { return l.Connect(ctx, deadline) })
-}
-
-// persist is Retry for the length of the outage timeout.
-func (l *Link) persist(ctx context.Context, attempt func(deadline time.Time) *Failure) error {
 	deadline := time.Now().Add(l.config.Outage)
-	if failure := l.Retry(ctx, deadline, func() *Failure { return attempt(deadline) }); failure != nil {
-		return failure.Err
-	}
-	return nil
+	return l.Retry(ctx, deadline, func() *Failure { return l.Connect(ctx, deadline) }).AsError()
 }

@@ -31,13 +31,14 @@ type request struct {
 	err     error
 	settled <-chan struct{}
 
-	// These are set only in a copy. done is closed when its outcome may be read.
+	// These two are set only in a copy. done is closed when its outcome may be read.
 	done  chan struct{}
 	place *list.Element // place is nil unless the request is in a queue. That queue's mutex guards it.
-	steps []*request    // steps are the requests for which a combined call stands.
+
+	steps []*request // steps is nil unless this is a combined call. Then it has the requests for which the call stands.
 }
 
-// send sends the request once, and sets its outcome. It returns no later than the deadline or the end of ctx.
+// send sends the request once, and sets its outcome. It returns in the time that Try promises.
 func (l *Link) send(ctx context.Context, deadline time.Time, r *request) {
 	if r.call.once {
 		l.onceInFlight.Add(1)
@@ -73,17 +74,18 @@ func (l *Link) sendShared(ctx context.Context, deadline time.Time, r *request) {
 		return
 	}
 	// rueidis may block beyond the context, so another goroutine waits for it, and the caller can leave on time.
-	aside := r.detach()
-	if !l.Go(func() { l.exchangeShared(bounded, limit, &aside); close(aside.done) }) {
+	copied := r.detach()
+	started := l.Go(func() { l.exchangeShared(bounded, limit, &copied); close(copied.done) })
+	if !started {
 		limit.release()
 		r.err = unsentError{rueidis.ErrClosing}
 		return
 	}
 	select {
-	case <-aside.done:
-		r.reply, r.err = aside.reply, aside.err
+	case <-copied.done:
+		r.reply, r.err = copied.reply, copied.err
 	case <-bounded.Done():
-		r.err, r.settled = bounded.Err(), aside.done
+		r.err, r.settled = bounded.Err(), copied.done
 	}
 }
 
@@ -118,13 +120,13 @@ func (l *Link) exchangeShared(ctx context.Context, limit inFlightLimit, requests
 
 	// The call was abandoned. It may have been written only now, after the trouble that its caller noted was cleared.
 	l.noteTrouble()
-	// rueidis does not tell when its reply comes, so a marker is sent behind it, which inherits the permit.
-	// When the marker returns, the call has been answered or its connection is gone.
-	marker := &request{call: Call{Args: []string{"PING"}}}
+	// rueidis does not tell when its reply comes, so a ping is sent behind it, which inherits the permit.
+	// When the ping returns, the call has been answered or its connection is gone.
+	ping := &request{call: Call{Args: []string{"PING"}}}
 	if key := requests[0].call.key(); s.clustered() && key != "" {
-		marker.call = Call{Args: []string{"EXISTS"}, Keys: []string{key}}
+		ping.call = Call{Args: []string{"EXISTS"}, Keys: []string{key}}
 	}
-	l.Go(func() { l.exchangeShared(l.life, limit, marker) })
+	l.Go(func() { l.exchangeShared(l.life, limit, ping) })
 }
 
 // exchange writes the requests to one connection, makes one round trip, and sets their outcomes.

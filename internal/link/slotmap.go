@@ -47,7 +47,7 @@ type slotOwners [keys.Slots]atomic.Pointer[master]
 type slotLoad struct {
 	ended   time.Duration // ended is a time by Link.now.
 	source  string        // source is the address of the node that answered or refused, or "" if none did.
-	masters []string      // masters are the addresses that it named.
+	masters []string      // masters are the addresses in the last answer.
 }
 
 // at returns the master at an address.
@@ -74,7 +74,7 @@ func (l *Link) masterFor(key string) *master {
 // MasterOf returns the address of the key's master. If that is unknown it returns LiveNode, which will answer MOVED.
 func (l *Link) MasterOf(ctx context.Context, deadline time.Time, key string) string {
 	nodes := l.Nodes()
-	if m := l.masterFor(key); nodes[m.address] != nil && !m.doubted.Load() && !m.silent(l.now()) {
+	if m := l.masterFor(key); nodes[m.address] != nil && !m.stale.Load() && !m.silent(l.now()) {
 		return m.address
 	}
 	live := l.LiveNode(ctx, deadline) // That refreshes the map.
@@ -92,7 +92,8 @@ func (l *Link) LiveNode(ctx context.Context, deadline time.Time) string {
 		}
 		return ""
 	}
-	if refresh := l.refreshSlots(neededRefreshEvery); refresh != nil {
+	refresh := l.refreshSlots(neededRefreshEvery)
+	if refresh != nil {
 		l.await(ctx, deadline, refresh)
 	}
 	return l.slots.last.Load().source
@@ -106,8 +107,10 @@ func (l *Link) Masters(ctx context.Context) ([]string, error) {
 	if nodes := l.Nodes(); !l.Clustered() || len(nodes) <= 1 {
 		return slices.Sorted(maps.Keys(nodes)), nil
 	}
-	if err := l.persist(ctx, func(deadline time.Time) *Failure { return l.await(ctx, deadline, l.refreshSlots(0)) }); err != nil {
-		return nil, err
+	deadline := time.Now().Add(l.config.Outage)
+	failure := l.Retry(ctx, deadline, func() *Failure { return l.await(ctx, deadline, l.refreshSlots(0)) })
+	if failure != nil {
+		return nil, failure.Err
 	}
 	return l.slots.last.Load().masters, nil
 }
@@ -119,7 +122,7 @@ func (l *Link) NoteMasterError(key string, err error) {
 	case to.address != "":
 		l.slots.owners.Load()[keys.Slot(key)].Store(l.slots.at(to.address))
 	case Retryable(err): // A node that is down, loading or cut off does not say whose slot it is.
-		l.masterFor(key).doubted.Store(true)
+		l.masterFor(key).stale.Store(true)
 	}
 }
 
@@ -137,6 +140,9 @@ func (l *Link) loadSlots(client rueidis.Client) error {
 	defer cancel()
 	a := l.askNodes(ctx, client, "CLUSTER", "SLOTS")
 	var load slotLoad
+	if last := l.slots.last.Load(); last != nil && a.err != nil {
+		load.masters = slices.Clone(last.masters) // Masters may be about to read them, after a load that succeeded.
+	}
 	if a.final {
 		load.source = a.address
 	}
@@ -145,7 +151,7 @@ func (l *Link) loadSlots(client rueidis.Client) error {
 	for _, element := range ranges {
 		if first, last, address := parseSlotRange(element, a.address); address != "" {
 			m := l.slots.at(address)
-			m.doubted.Store(false)
+			m.stale.Store(false)
 			for slot := max(first, 0); slot <= min(last, keys.Slots-1); slot++ {
 				owners[slot].Store(m)
 			}

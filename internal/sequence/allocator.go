@@ -225,8 +225,11 @@ func (a *allocator) deliver(ids span) []*waiter {
 	}
 	from.put(ids)
 	served := 0
-	for served < eligible && a.waiters[served].fill(from) {
-		served++
+	for ; served < eligible; served++ {
+		filled := a.waiters[served].fill(from)
+		if !filled {
+			break
+		}
 	}
 	return a.dequeue(served, nil)
 }

@@ -121,9 +121,9 @@ func (a *AtomicLong) write(ctx context.Context, script *scripts.Script, args ...
 // longOf reads a reply that is an integer, its text, or nil for 0.
 func longOf(reply link.Reply, err error) (int64, error) {
 	switch {
-	case refusedWith(err, "would overflow"):
+	case link.RefusedWith(err, "would overflow"):
 		return 0, ErrOverflow
-	case refusedWith(err, "not an integer"):
+	case link.RefusedWith(err, "not an integer"):
 		return 0, errForeign
 	case err != nil || reply.IsNil():
 		return 0, err

@@ -13,9 +13,9 @@ import (
 type floor string
 
 const (
-	anyFloor   floor = ""
-	noFloor    floor = "none"
-	clockFloor floor = "clock"
+	anyFloor   floor = ""      // Whatever is stored will do. No counter can be created with this one.
+	noFloor    floor = "none"  // The counter counts.
+	clockFloor floor = "clock" // The counter follows the clock.
 )
 
 // layout is what all clients of a sequence must agree on. docs/format-ids.md specifies its form in Redis.
@@ -25,9 +25,6 @@ type layout struct {
 	digits  int64 // digits is 0 unless the sequence makes order numbers.
 	zone    int64 // zone is the order numbers' offset, in seconds east of UTC.
 }
-
-// plain reports whether the sequence is in Redisson's layout if it counts.
-func (l layout) plain() bool { return l == layout{step: 1, stripes: 1} }
 
 // fitsClock reports whether each stripe would have an ID at least once a second if it followed the clock.
 func (l layout) fitsClock() bool { return l.step*l.stripes <= microsPerSecond }
@@ -52,7 +49,7 @@ func (l layout) progression(offset int64, stripe int) progression {
 
 // definition returns the text that a counter of the sequence holds if it has floor f, or "" in Redisson's layout.
 func (l layout) definition(prefix, name string, f floor) string {
-	if l.plain() && f == noFloor {
+	if l == (layout{step: 1, stripes: 1}) && f == noFloor {
 		return ""
 	}
 	if l.digits != 0 {

@@ -82,11 +82,7 @@ func (s *sequence) newOperation(ctx context.Context, p policy) operation {
 }
 
 func (op operation) retry(attempt func() *link.Failure) error {
-	failure := op.pool.config.Link.Retry(op.ctx, op.deadline, attempt)
-	if failure != nil {
-		return failure.Err
-	}
-	return nil
+	return op.pool.config.Link.Retry(op.ctx, op.deadline, attempt).AsError()
 }
 
 // eachStripe runs work for the stripes from first on, side by side, and returns one of the errors.

@@ -1,11 +1,8 @@
 package sequence
 
 import (
-	"errors"
 	"fmt"
 	"strings"
-
-	"github.com/redis/rueidis"
 
 	"github.com/leash/leash/internal/link"
 )
@@ -78,10 +75,6 @@ func (op operation) writeMarkers(f floor) *link.Failure {
 	return failure
 }
 
-func denied(failure *link.Failure) bool { return failure != nil && refusedWith(failure.Err, "NOPERM") }
-
-// refusedWith reports whether err is an error reply that holds text.
-func refusedWith(err error, text string) bool {
-	refusal, refused := errors.AsType[*rueidis.RedisError](err)
-	return refused && strings.Contains(refusal.Error(), text)
+func denied(failure *link.Failure) bool {
+	return failure != nil && link.RefusedWith(failure.Err, "NOPERM")
 }

@@ -45,7 +45,7 @@ type Driver interface {
 type Announcer interface {
 	backend.Driver
 	// OutsideChannel names the channel on which a release is announced to those who are not in the queue,
-	// such as Java's waiters or an election's watchers. It is "" if there are none.
+	// such as Java's waiters. It is "" if there are none.
 	OutsideChannel(env Env, key string) string
 }
 
@@ -60,9 +60,9 @@ type ReentrantDriver interface {
 	Recount(Recount) Call
 }
 
-// DowngradeDriver is the Driver of a kind that has a weaker one. The script replies 1 if to holds the lock, and else 0.
+// DowngradeDriver is the Driver of a kind that has a weaker one. The script replies 1 if the weaker owner holds the lock, and else 0.
 type DowngradeDriver interface {
-	Downgrade(env Env, from, to backend.Owner, lease time.Duration) Call
+	Downgrade(env Env, stronger, weaker backend.Owner, lease time.Duration) Call
 }
 
 // Defaults has the methods of a Driver whose waiters all stand in the queue, and are woken by name.

@@ -38,7 +38,8 @@ func (r *Redis) Inspect(ctx context.Context, key string) (backend.State, error) 
 	for pair := range slices.Chunk(parts[beforeHolders:], 2) {
 		owner, _ := pair[0].ToString()
 		count, _ := pair[1].AsInt64()
-		s.Holders = append(s.Holders, backend.Holder{Owner: owner, Label: backend.Label(owner), Count: int(count), Asked: backend.Asked(owner)})
+		parsed := backend.ParseOwner(owner)
+		s.Holders = append(s.Holders, backend.Holder{Owner: owner, Label: parsed.Label, Count: int(count), Asked: parsed.Asked})
 	}
 	slices.SortFunc(s.Holders, func(a, b backend.Holder) int { return strings.Compare(a.Owner, b.Owner) })
 	return s, nil
@@ -46,10 +47,10 @@ func (r *Redis) Inspect(ctx context.Context, key string) (backend.State, error) 
 
 // Force runs admin/force.lua. The driver must be an Announcer.
 func (r *Redis) Force(ctx context.Context, driver backend.Driver, key string, owners []string) (freed bool, _ error) {
-	reply, err := r.Run(ctx, key, StepOnce(func(env Env) Call {
+	reply, err := r.Run(ctx, key, Step{Once: true, Build: func(env Env) Call {
 		args := []string{driver.Layout(), env.WakePrefix, env.ShardTag, driver.(Announcer).OutsideChannel(env, key)}
 		return Call{Script: forceScript, Keys: WithQueue(key), OptionalKeys: 1, Args: append(args, owners...)}
-	}))
+	}})
 	if err != nil {
 		return false, err
 	}

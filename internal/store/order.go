@@ -25,11 +25,11 @@ const (
 	afterHeadStart
 )
 
-// barriers maps each barrier that stands to a channel, which closes when it falls. On a healthy connection there are none.
+// barriers maps each barrier that stands to a channel, which closes when it falls. There are seldom any.
 type barriers struct{ standing sync.Map }
 
-// fallen returns the barrier's channel, or nil if it does not stand.
-func (bs *barriers) fallen(b barrier) <-chan struct{} {
+// doneOf returns the barrier's channel, or nil if it does not stand.
+func (bs *barriers) doneOf(b barrier) <-chan struct{} {
 	value, _ := bs.standing.Load(b)
 	done, _ := value.(<-chan struct{})
 	return done
@@ -37,7 +37,7 @@ func (bs *barriers) fallen(b barrier) <-chan struct{} {
 
 // await waits for the barrier to fall, and reports whether it stood.
 func (bs *barriers) await(b barrier) bool {
-	done := bs.fallen(b)
+	done := bs.doneOf(b)
 	if done != nil {
 		<-done
 	}
@@ -56,7 +56,7 @@ func (r *Redis) raise(b barrier, done <-chan struct{}) {
 // tryInOrder sends the call once the barrier has fallen. If it abandons the call where a later one could overtake it,
 // as on another connection, it raises the barrier until the call has run or its connection has closed.
 func (r *Redis) tryInOrder(ctx context.Context, deadline time.Time, b barrier, call Call) (link.Reply, *link.Failure) {
-	if done := r.barriers.fallen(b); done != nil {
+	if done := r.barriers.doneOf(b); done != nil {
 		select {
 		case <-done:
 		case <-ctx.Done():

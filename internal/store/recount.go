@@ -10,7 +10,7 @@ import (
 	"github.com/leash/leash/scripts"
 )
 
-// Recount is what a Driver builds a recount from.
+// Recount is what a Driver builds a recount stronger.
 type Recount struct {
 	Env
 	backend.Owner
@@ -28,10 +28,10 @@ func (r *Redis) Recount(ctx context.Context, deadline time.Time, owner backend.O
 	return r.askIfHeld(ctx, deadline, barrier{afterRecount, owner.Name}, call)
 }
 
-// Downgrade runs the downgrade script of from's Driver.
-func (r *Redis) Downgrade(deadline time.Time, from, to backend.Owner, lease time.Duration) (held bool, _ *backend.Failure) {
-	call := from.Driver.(DowngradeDriver).Downgrade(r.env(from.Key), from, to, lease)
-	return r.askIfHeld(context.Background(), deadline, barrier{afterAcquire, from.Name}, call)
+// Downgrade runs the downgrade script of the stronger owner's Driver.
+func (r *Redis) Downgrade(deadline time.Time, stronger, weaker backend.Owner, lease time.Duration) (held bool, _ *backend.Failure) {
+	call := stronger.Driver.(DowngradeDriver).Downgrade(r.env(stronger.Key), stronger, weaker, lease)
+	return r.askIfHeld(context.Background(), deadline, barrier{afterAcquire, stronger.Name}, call)
 }
 
 // askIfHeld repeats a call until it says whether its owner holds the lock.

@@ -97,7 +97,7 @@ func (r *Redis) renewBatch(deadline time.Time, renewals []backend.Renewal, which
 	inWaves(doubted, func(one []int) {
 		single, _ := r.renewTogether(deadline, renewals, one)
 		if !refused && single.Standings[0] == backend.Held {
-			r.link.DoubtKeyspace() // The batch went to the wrong shard.
+			r.link.ForgetKeyspace() // The batch went to the wrong shard.
 		}
 		report(single)
 	})

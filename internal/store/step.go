@@ -6,31 +6,20 @@ import (
 	"github.com/leash/leash/internal/backend"
 )
 
-// Step is a backend.Step that is safe to run twice. It builds a call whose reply is a number, or an array of at least one.
-type Step func(Env) Call
+// Step is a backend.Step on Redis.
+type Step struct {
+	// Build returns a call whose reply is a number, or an array of at least one.
+	Build func(Env) Call
+	// Once is true if the call must not run twice.
+	Once bool
+}
 
-// Idempotent is true.
-func (Step) Idempotent() bool { return true }
+// Idempotent reports whether the step is safe to run twice.
+func (s Step) Idempotent() bool { return !s.Once }
 
-// StepOnce is a Step that must not run twice.
-type StepOnce Step
-
-// Idempotent is false.
-func (StepOnce) Idempotent() bool { return false }
-
-// Run takes a Step or a StepOnce. Unless it fails, it returns at least one number.
+// Run takes a Step. Unless it fails, it returns at least one number.
 func (r *Redis) Run(ctx context.Context, key string, step backend.Step) ([]int64, error) {
-	if err := r.link.Ready(ctx); err != nil {
-		return nil, err
-	}
-	run, build := r.link.Run, Step(nil)
-	switch step := step.(type) {
-	case Step:
-		build = step
-	case StepOnce:
-		run, build = r.link.RunOnce, Step(step)
-	}
-	reply, err := run(ctx, build(r.env(key)))
+	reply, err := r.link.BuildAndRun(ctx, !step.Idempotent(), func() Call { return step.(Step).Build(r.env(key)) })
 	if err != nil {
 		return nil, err
 	}

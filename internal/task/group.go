@@ -20,7 +20,8 @@ func (c *Counter) Add(n int64) {
 	if count != 0 || c.zero.Load() == nil {
 		return
 	}
-	if zero := c.zero.Swap(nil); zero != nil {
+	zero := c.zero.Swap(nil)
+	if zero != nil {
 		close(*zero)
 	}
 }

@@ -11,8 +11,9 @@ type Singleflight struct {
 
 // Flight is one run of a Singleflight's work.
 type Flight struct {
-	done chan struct{}
-	err  error // err is written once, before done is closed.
+	// Done is closed when the work has returned. Err is the work's error, and may be read only after that.
+	Done chan struct{}
+	Err  error
 }
 
 // Start returns the flight that is running. If there is none, it runs work as a new one on a goroutine that spawn starts.
@@ -23,23 +24,17 @@ func (s *Singleflight) Start(spawn func(func()) bool, work func() error) *Flight
 	if s.current != nil {
 		return s.current
 	}
-	flight := &Flight{done: make(chan struct{})}
+	flight := &Flight{Done: make(chan struct{})}
 	started := spawn(func() {
-		flight.err = work()
-		// The flight is forgotten before done is closed, so a caller that has seen it end and calls Start again gets a new one.
+		flight.Err = work()
+		// The flight is forgotten before Done is closed, so a caller that has seen it end and calls Start again gets a new one.
 		s.mu.Lock()
 		s.current = nil
 		s.mu.Unlock()
-		close(flight.done)
+		close(flight.Done)
 	})
 	if started {
 		s.current = flight
 	}
 	return s.current
 }
-
-// Done returns a channel that is closed when the work has returned.
-func (f *Flight) Done() <-chan struct{} { return f.done }
-
-// Err returns the work's error. It may be called only after Done is closed.
-func (f *Flight) Err() error { return f.err }

@@ -13,9 +13,9 @@ func TestCallersShareARunningFlight(t *testing.T) {
 	first := shared.Start(group.Go, func() error { <-finish; return io.EOF })
 	second := shared.Start(group.Go, func() error { t.Error("the work ran twice at once"); return nil })
 	close(finish)
-	<-second.Done()
-	if second != first || !errors.Is(second.Err(), io.EOF) {
-		t.Errorf("the second caller got another flight, or the error %v", second.Err())
+	<-second.Done
+	if second != first || !errors.Is(second.Err, io.EOF) {
+		t.Errorf("the second caller got another flight, or the error %v", second.Err)
 	}
 }
 
@@ -24,7 +24,7 @@ func TestAFlightThatEndedIsNotJoined(t *testing.T) {
 	var shared Singleflight
 	runs := 0
 	for range 1000 {
-		<-shared.Start(group.Go, func() error { runs++; return nil }).Done()
+		<-shared.Start(group.Go, func() error { runs++; return nil }).Done
 	}
 	if runs != 1000 {
 		t.Errorf("the work ran %d times for 1000 callers in a row", runs)

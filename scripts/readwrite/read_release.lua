@@ -1,8 +1,8 @@
 -- Removes a reader from a lock, or else from its queue. The last live reader frees the lock.
 -- KEYS: lock, [queue, readers' deadlines]
--- Own ARGV: Java's channel, or "" if the client shares nothing with Java
+-- Own ARGV: Java's channel or "", "1" if the client shares locks with Java or ""
 --step release
-local lock, queue, leases, javaChannel = KEYS[1], KEYS[2], KEYS[3], ARGV[5]
+local lock, queue, leases, javaChannel, withJava = KEYS[1], KEYS[2], KEYS[3], ARGV[5], ARGV[6] ~= ''
 --include announce
 --include clock
 --include data
@@ -22,7 +22,7 @@ if not count then
 end
 
 redis.call('hdel', lock, owner)
-if javaChannel ~= '' then deleteHoldKeys(lock, owner, 1, tonumber(count)) end
+if withJava then deleteHoldKeys(lock, owner, 1, tonumber(count)) end
 if hasData then
   local left = sample(lock, true)
   if not left.leash and not left.java and isMode(redis.call('hget', lock, 'mode')) then redis.call('hdel', lock, 'mode') end

@@ -6,8 +6,8 @@
 --include typed
 local lock, owner, exclusive, shared, withJava = KEYS[1], ARGV[1], tonumber(ARGV[2]), tonumber(ARGV[3]), ARGV[4] ~= ''
 
-local count = typed('hget', lock, owner)
-if not count then return 0 end
--- There is no such field, but a full server lets a script write on after its first write command.
+local recorded = typed('hget', lock, owner)
+if not recorded then return 0 end
+-- This HDEL deletes nothing. It is here because a full server lets a script go on writing after its first write command.
 -- Writing the TTL back would do that too, but could move the expiry that lib/javareaders.lua has noted.
 redis.call('hdel', lock, owner .. '!')

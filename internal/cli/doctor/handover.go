@@ -71,7 +71,8 @@ func (t trials) timeHandOver(ctx context.Context) (time.Duration, error) {
 	})
 	err = t.awaitWaiter(waiting, t.view.Prefix+name)
 	released := time.Now()
-	if err = cmp.Or(err, hold.Unlock()); err != nil {
+	err = cmp.Or(err, hold.Unlock())
+	if err != nil {
 		stop(err)
 	}
 	defer time.AfterFunc(longestHandOver, func() { stop(fmt.Errorf("a second client still waited %v after the release", longestHandOver)) }).Stop()

@@ -19,15 +19,15 @@ type facts struct {
 }
 
 func examineServer(ctx context.Context, master survey.Master) []Finding {
-	f, err := gather(ctx, master)
+	f, err := readFacts(ctx, master)
 	if err != nil {
 		return []Finding{{Check: connection, Result: Fail, Found: err.Error(), Risk: "Locks and sequences on this server cannot be used."}}
 	}
 	return []Finding{f.version(), f.eviction(), f.persistence(), f.replicas()}
 }
 
-// gather fails only if the server does not answer.
-func gather(ctx context.Context, master survey.Master) (facts, error) {
+// readFacts fails only if the server does not answer.
+func readFacts(ctx context.Context, master survey.Master) (facts, error) {
 	f := facts{values: map[string]string{}}
 	// No ACL denies HELLO, so the version is known even where INFO is not.
 	for _, command := range [][]string{{"HELLO"}, {"INFO"}, {"CONFIG", "GET", "save"}, {"CONFIG", "GET", "appendfsync"}} {

@@ -134,7 +134,8 @@ func holdUntilRenewed(ctx context.Context, locks ...inspectable) (err error) {
 	holds := make([]*leash.Hold, len(locks))
 	granted := make([]time.Time, len(locks))
 	for i, lock := range locks {
-		if holds[i], err = lock.TryLock(ctx); err != nil {
+		holds[i], err = lock.TryLock(ctx)
+		if err != nil {
 			return err
 		}
 		granted[i] = time.Now()

@@ -7,8 +7,6 @@ import (
 	"errors"
 	"regexp"
 	"slices"
-	"strconv"
-	"strings"
 
 	"github.com/leash/leash/internal/backend"
 	"github.com/leash/leash/internal/errs"
@@ -59,7 +57,7 @@ func (s *Survey) Describe(ctx context.Context, name string) (Lock, error) {
 	lock := Lock{Name: name, Key: s.Prefix + name, State: state}
 	switch {
 	case state.Layout == backend.LayoutMutex:
-		lock.Foreign = !madeByLeash(state.Holders[0].Owner)
+		lock.Foreign = !backend.ParseOwner(state.Holders[0].Owner).Ours
 	case state.Layout == backend.LayoutOther,
 		slices.ContainsFunc(state.Holders, func(h backend.Holder) bool { return !isOwner(h.Owner) }):
 		return Lock{}, errs.Wrap("inspect", name, errNoLock)
@@ -83,9 +81,7 @@ func (s *Survey) Describe(ctx context.Context, name string) (Lock, error) {
 func queues(key string, state backend.State) []string {
 	var names []string
 	for _, h := range state.Holders {
-		serial, _ := backend.Serial(h.Owner)
-		if _, suffix, imported := strings.Cut(serial, "."); imported {
-			depth, _ := strconv.Atoi(suffix)
+		if depth := backend.ParseOwner(h.Owner).Depth; depth > 0 {
 			names = append(names, keys.ImportQueue(key, depth))
 		}
 	}
@@ -122,9 +118,4 @@ func (d layoutDriver) OutsideChannel(_ store.Env, key string) string {
 // javaOwner is a client's UUID and a thread id, which Redisson's reactive API draws at random.
 var javaOwner = regexp.MustCompile(`^[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}:-?[0-9]+(:write)?$`)
 
-func madeByLeash(owner string) bool {
-	_, made := backend.Serial(owner)
-	return made
-}
-
-func isOwner(text string) bool { return madeByLeash(text) || javaOwner.MatchString(text) }
+func isOwner(text string) bool { return backend.ParseOwner(text).Ours || javaOwner.MatchString(text) }

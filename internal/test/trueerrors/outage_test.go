@@ -6,6 +6,8 @@ import (
 	"testing"
 	"time"
 
+	"github.com/alicebob/miniredis/v2/server"
+
 	"github.com/leash/leash"
 	. "github.com/leash/leash/internal/test/harness"
 	"github.com/leash/leash/internal/test/redistest"
@@ -70,6 +72,31 @@ func TestBlackHoleHonoursContextAndMaxWait(t *testing.T) {
 		proxy.Heal()
 		f.Caller(fresh, k, "n").Passes()
 	})
+}
+
+func TestConnectingCountsTowardsTheOutageTimeout(t *testing.T) {
+	for name, call := range map[string]func(*Virtual) error{
+		"Allow":       func(v *Virtual) error { return ErrorOf(v.Subject.GetRateLimiter("n", 1, time.Second).Allow(v.Ctx)) },
+		"CountDown":   func(v *Virtual) error { return v.Subject.GetCountDownLatch("n").CountDown(v.Ctx) },
+		"ForceUnlock": func(v *Virtual) error { return ErrorOf(v.Subject.GetLock("n").ForceUnlock(v.Ctx)) },
+	} {
+		InVirtualTime(t, name, func(v *Virtual) {
+			v.OK(v.Client().Ping(v.Ctx)) // This starts the server. The client under test has yet to connect.
+			Outages["refused"](v, true)
+			v.Mini.Server().SetPreHook(func(peer *server.Peer, command string, _ ...string) bool {
+				if command == "EVALSHA" {
+					peer.WriteError("READONLY not yet")
+				}
+				return command == "EVALSHA"
+			})
+			time.AfterFunc(5*time.Second, func() { Outages["refused"](v, false) })
+			start := time.Now()
+			err := call(v)
+			v.IsOutage(err)
+			v.Mentions(err, "READONLY")
+			Between(v, "the time until it gave up", time.Since(start), 8*time.Second, 10*time.Second)
+		})
+	}
 }
 
 func TestBlackHoleHonoursContextInACrowd(t *testing.T) {
