@@ -1,6 +1,7 @@
 package cli
 
 import (
+	"context"
 	"errors"
 	"fmt"
 	"slices"
@@ -8,6 +9,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/leash/leash/internal/cli/doctor"
+	"github.com/leash/leash/internal/cli/survey"
 )
 
 func doctorCommand(s *server) *cobra.Command {
@@ -21,13 +23,8 @@ The exit status is 1 if a check fails.`,
 		Args: noArguments,
 	}
 	asJSON := jsonFlag(cmd)
-	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
-		view, err := s.survey()
-		if err != nil {
-			return err
-		}
-		defer view.Close()
-		ctx, stop := interruptible(cmd.Context())
+	cmd.RunE = s.withSurvey(func(ctx context.Context, view *survey.Survey, _ []string) error {
+		ctx, stop := interruptible(ctx)
 		defer stop()
 		findings, err := doctor.Examine(ctx, view, s.client)
 		err = orInterruption(ctx, err)
@@ -42,7 +39,7 @@ The exit status is 1 if a check fails.`,
 			return errors.New("a check failed")
 		}
 		return err
-	}
+	})
 	return cmd
 }
 

@@ -2,6 +2,7 @@ package cli
 
 import (
 	"cmp"
+	"context"
 
 	"github.com/spf13/cobra"
 
@@ -24,13 +25,8 @@ PATTERN is a Redis glob for the name without the key prefix.`,
 		},
 	}
 	asJSON := jsonFlag(cmd)
-	cmd.RunE = func(cmd *cobra.Command, args []string) error {
-		view, err := s.survey()
-		if err != nil {
-			return err
-		}
-		defer view.Close()
-		listing, err := view.List(cmd.Context(), append(args, "*")[0])
+	cmd.RunE = s.withSurvey(func(ctx context.Context, view *survey.Survey, args []string) error {
+		listing, err := view.List(ctx, append(args, "*")[0])
 		if err != nil && len(listing.Locks) == 0 {
 			return err
 		}
@@ -39,7 +35,7 @@ PATTERN is a Redis glob for the name without the key prefix.`,
 		}
 		// What the other masters hold is worth showing even if one is down.
 		return cmp.Or(printListing(listing.Locks, *asJSON), err)
-	}
+	})
 	return cmd
 }
 

@@ -2,6 +2,7 @@ package cli
 
 import (
 	"cmp"
+	"context"
 	"os"
 	"time"
 
@@ -65,4 +66,16 @@ func (s *server) survey() (*survey.Survey, error) {
 	}
 	timeout := time.Duration(s.timeout)
 	return survey.New(link.New(link.Config{Options: options, Outage: timeout, Silence: max(timeout/2, time.Second)}), s.prefix), nil
+}
+
+// withSurvey returns the body of a command that looks at Redis through a survey.
+func (s *server) withSurvey(run func(ctx context.Context, view *survey.Survey, args []string) error) func(*cobra.Command, []string) error {
+	return func(cmd *cobra.Command, args []string) error {
+		view, err := s.survey()
+		if err != nil {
+			return err
+		}
+		defer view.Close()
+		return run(cmd.Context(), view, args)
+	}
 }

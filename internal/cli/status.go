@@ -1,6 +1,7 @@
 package cli
 
 import (
+	"context"
 	"fmt"
 	"strconv"
 
@@ -12,13 +13,8 @@ import (
 func statusCommand(s *server) *cobra.Command {
 	cmd := &cobra.Command{Use: "status NAME", Short: "Show who holds a lock, and who waits for it", Args: oneName}
 	asJSON := jsonFlag(cmd)
-	cmd.RunE = func(cmd *cobra.Command, args []string) error {
-		view, err := s.survey()
-		if err != nil {
-			return err
-		}
-		defer view.Close()
-		lock, err := view.Describe(cmd.Context(), args[0])
+	cmd.RunE = s.withSurvey(func(ctx context.Context, view *survey.Survey, args []string) error {
+		lock, err := view.Describe(ctx, args[0])
 		switch {
 		case err != nil:
 			return err
@@ -26,7 +22,7 @@ func statusCommand(s *server) *cobra.Command {
 			return printJSON(toJSON(lock))
 		}
 		return printStatus(lock)
-	}
+	})
 	return cmd
 }
 

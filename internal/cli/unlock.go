@@ -13,32 +13,25 @@ import (
 	"github.com/leash/leash/internal/cli/survey"
 )
 
-type unlocker struct {
-	server       *server
-	yes, foreign bool
-}
+type unlocker struct{ yes, foreign bool }
 
 func unlockCommand(s *server) *cobra.Command {
-	u := &unlocker{server: s}
+	u := &unlocker{}
 	cmd := &cobra.Command{
 		Use:   "unlock NAME",
 		Short: "Take a lock away from its holder",
 		Long: `Show who holds a lock, ask, and free it, unless another holder has come since.
 A live holder finds out at its next renewal, and works beside the next holder until then.`,
 		Args: oneName,
-		RunE: func(cmd *cobra.Command, args []string) error { return u.unlock(cmd.Context(), args[0]) },
+		RunE: s.withSurvey(u.unlock),
 	}
 	cmd.Flags().BoolVarP(&u.yes, "yes", "y", false, "do not ask")
 	cmd.Flags().BoolVar(&u.foreign, "foreign", false, "also delete a string that leash did not write, as another library's mutex")
 	return cmd
 }
 
-func (u *unlocker) unlock(ctx context.Context, name string) error {
-	view, err := u.server.survey()
-	if err != nil {
-		return err
-	}
-	defer view.Close()
+func (u *unlocker) unlock(ctx context.Context, view *survey.Survey, args []string) error {
+	name := args[0]
 	lock, err := view.Describe(ctx, name)
 	if err != nil {
 		return err

@@ -5,10 +5,10 @@ import (
 	"errors"
 	"slices"
 	"strings"
-	"sync"
 	"time"
 
 	"github.com/leash/leash/internal/errs"
+	"github.com/leash/leash/internal/task"
 )
 
 // mostMembers is the limit for one multi-lock.
@@ -161,11 +161,5 @@ func (e *Engine) unlockUnseen(holds ...*Hold) <-chan struct{} {
 
 // unlockAll unlocks side by side, so that it takes few round trips, and an outage is waited out once.
 func unlockAll(holds []*Hold) error {
-	failures := make([]error, len(holds))
-	var unlocking sync.WaitGroup
-	for i, h := range holds {
-		unlocking.Go(func() { failures[i] = h.Unlock() })
-	}
-	unlocking.Wait()
-	return errors.Join(failures...)
+	return errors.Join(task.SideBySide(len(holds), func(i int) error { return holds[i].Unlock() })...)
 }

@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/leash/leash/internal/errs"
+	"github.com/leash/leash/internal/task"
 	"github.com/leash/leash/watchdog"
 )
 
@@ -159,14 +160,13 @@ func (m *multiCall) yieldAt() time.Time {
 func (m *multiCall) tryNext(width int) error {
 	from := len(m.held)
 	width = min(width, len(m.members)-from)
-	holds, failures := make([]*Hold, width), make([]error, width)
-	var trying sync.WaitGroup
-	for i := range width {
+	holds := make([]*Hold, width)
+	failures := task.SideBySide(width, func(i int) (err error) {
 		r := m.request(from + i)
 		r.noWait = true
-		trying.Go(func() { holds[i], failures[i] = m.obtain(r) })
-	}
-	trying.Wait()
+		holds[i], err = m.obtain(r)
+		return err
+	})
 	first := slices.Index(holds, nil)
 	if first < 0 {
 		m.held = append(m.held, holds...)

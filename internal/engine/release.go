@@ -17,32 +17,22 @@ const (
 	cleanUpFor = 30 * time.Second
 )
 
-// afterUnlock is the I/O that must follow the removal of a hold.
-type afterUnlock uint8
-
-const (
-	doNothing     afterUnlock = iota
-	doRelease                 // That was the last hold.
-	doReleaseStop             // That was the last hold of a grant that Stop waits for.
-	doRecount                 // Other holds remain.
-)
-
 // detach removes a hold that has ended, and tells the backend.
 func (g *grant) detach(h *Hold) error {
 	g.keyState.mu.Lock()
 	standIn := h.passStandIn()
-	next, version := g.remove(h)
+	tellBackend := g.remove(h)
 	g.keyState.unlock()
 	if standIn == nil {
-		return errs.Wrap("unlock", h.name, g.tellBackend(next, version))
+		return errs.Wrap("unlock", h.name, tellBackend())
 	}
 	unlocked := make(chan error)
 	go func() { unlocked <- standIn.Unlock() }() // The two go side by side, so that an outage is waited out once.
-	return cmp.Or(errs.Wrap("unlock", h.name, g.tellBackend(next, version)), <-unlocked)
+	return cmp.Or(errs.Wrap("unlock", h.name, tellBackend()), <-unlocked)
 }
 
-// remove returns what must follow, and the version of the counts that lacks the hold. The caller holds the keyState's mutex.
-func (g *grant) remove(h *Hold) (_ afterUnlock, version int) {
+// remove needs the keyState's mutex. It returns the I/O that must follow, which the caller runs with no mutex held.
+func (g *grant) remove(h *Hold) (tellBackend func() error) {
 	if g.holds.len == 1 {
 		g.passLocally()
 	}
@@ -53,32 +43,26 @@ func (g *grant) remove(h *Hold) (_ afterUnlock, version int) {
 		g.state = releasing
 	}
 	g.mu.Unlock()
-	version = g.unnest(h)
+	version := g.unnest(h)
 
 	switch {
 	case last && g.stopWaits:
-		return doReleaseStop, version
+		return g.releaseForStop
 	case last && state == lost:
 		// A renewal that got no answer may have kept the key. Now that the work is done, the key can go.
 		g.engine.tasks.Go(g.discard)
 	case last:
-		return doRelease, version
+		return g.release
 	case state == held && g.nesting != nil && !g.engine.config.LocalReentry:
-		return doRecount, version
+		return func() error { return g.recountAfterUnlock(version) }
 	}
-	return doNothing, version
+	return func() error { return nil }
 }
 
-func (g *grant) tellBackend(next afterUnlock, version int) error {
-	switch next {
-	case doRelease:
-		return g.release()
-	case doRecount:
-		return g.recountAfterUnlock(version)
-	case doReleaseStop:
-		g.discard()
-		g.engine.unlocks.Add(-1)
-	}
+// releaseForStop follows the last Unlock of a grant that Stop has ended and waits for.
+func (g *grant) releaseForStop() error {
+	g.discard()
+	g.engine.unlocks.Add(-1)
 	return nil
 }
 

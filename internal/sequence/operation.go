@@ -6,11 +6,11 @@ import (
 	"fmt"
 	"slices"
 	"strconv"
-	"sync"
 	"time"
 
 	"github.com/leash/leash/internal/errs"
 	"github.com/leash/leash/internal/link"
+	"github.com/leash/leash/internal/task"
 	"github.com/leash/leash/scripts"
 )
 
@@ -87,13 +87,7 @@ func (op operation) retry(attempt func() *link.Failure) error {
 
 // eachStripe runs work for the stripes from first on, side by side, and returns one of the errors.
 func (op operation) eachStripe(first int, work func(stripe int) error) error {
-	failures := make([]error, len(op.keys))
-	var all sync.WaitGroup
-	for stripe := first; stripe < len(op.keys); stripe++ {
-		all.Go(func() { failures[stripe] = work(stripe) })
-	}
-	all.Wait()
-	return cmp.Or(failures...)
+	return cmp.Or(task.SideBySide(len(op.keys)-first, func(i int) error { return work(first + i) })...)
 }
 
 func (op operation) try(call link.Call) (link.Reply, *link.Failure) {

@@ -52,13 +52,5 @@ func (r *Redis) entryWith(flags int, inShard bool) string {
 	if inShard {
 		flags += flagInShard
 	}
-	return r.entryMillis + fractions[flags]
+	return strconv.FormatFloat(float64(r.config.EntryLasts.Milliseconds())+float64(flags)/1024, 'f', -1, 64)
 }
-
-// fractions has the text of i/1024 from its decimal point on, and "" for 0.
-var fractions = func() (texts [1024]string) {
-	for i := 1; i < len(texts); i++ {
-		texts[i] = strconv.FormatFloat(float64(i)/1024, 'f', -1, 64)[1:]
-	}
-	return texts
-}()

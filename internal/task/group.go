@@ -4,6 +4,7 @@ package task
 
 import (
 	"context"
+	"sync"
 	"sync/atomic"
 )
 
@@ -72,3 +73,14 @@ func (g *Group) Go(work func()) bool {
 
 // Close makes Go refuse new work. It does not wait for the work that is running.
 func (g *Group) Close() { g.closed.Store(true) }
+
+// SideBySide runs work for each number below count, all at once, and returns their errors when all have returned.
+func SideBySide(count int, work func(i int) error) []error {
+	failures := make([]error, count)
+	var all sync.WaitGroup
+	for i := range count {
+		all.Go(func() { failures[i] = work(i) })
+	}
+	all.Wait()
+	return failures
+}
