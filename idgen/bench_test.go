@@ -7,9 +7,18 @@ import (
 
 	"github.com/redis/rueidis"
 
+	"github.com/leash/leash"
 	"github.com/leash/leash/idgen"
+	. "github.com/leash/leash/internal/test/harness"
 	"github.com/leash/leash/internal/test/redistest"
 )
+
+func open(b *testing.B, url string) *leash.Client {
+	client, err := leash.Open(url, leash.WithLogger(nil))
+	Equal(b, err, nil)
+	b.Cleanup(func() { _ = client.Close() })
+	return client
+}
 
 func BenchmarkCached(b *testing.B) {
 	client, ctx := open(b, redistest.Start(b).URL()), b.Context()
@@ -39,7 +48,7 @@ func BenchmarkCached(b *testing.B) {
 func BenchmarkSixtyFourCallers(b *testing.B) {
 	server, ctx := redistest.Start(b), b.Context()
 	bare, err := rueidis.NewClient(rueidis.ClientOption{InitAddress: []string{server.Addr}, PipelineMultiplex: -1})
-	wantErr(b, err, nil)
+	Equal(b, err, nil)
 	defer bare.Close()
 	ids := open(b, server.URL()).GetIDGenerator("n", counts, idgen.Block(1))
 	run := func(name string, call func() error) {
@@ -58,5 +67,5 @@ func BenchmarkSixtyFourCallers(b *testing.B) {
 		})
 	}
 	run("INCR", func() error { return bare.Do(ctx, bare.B().Incr().Key("bare").Build()).Error() })
-	run("Block(1)", func() error { return errOf(ids.Next(ctx)) })
+	run("Block(1)", func() error { return ErrorOf(ids.Next(ctx)) })
 }

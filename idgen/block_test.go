@@ -4,117 +4,119 @@ import (
 	"context"
 	"strconv"
 	"sync"
+	"sync/atomic"
 	"testing"
 	"testing/synctest"
 	"time"
 
-	"github.com/alicebob/miniredis/v2"
-
 	"github.com/leash/leash"
 	"github.com/leash/leash/idgen"
+	. "github.com/leash/leash/internal/test/harness"
 	"github.com/leash/leash/internal/test/redistest"
 )
 
 // reserved waits for fetches to end, and returns how many IDs the plain counter "n" has given out.
-func reserved(t *testing.T, server *miniredis.Miniredis) int {
+func reserved(v *Virtual) int {
 	synctest.Wait()
-	text, err := server.Get("n")
-	wantErr(t, err, nil)
+	text, err := v.Mini.Get("n")
+	v.OK(err)
 	value, err := strconv.Atoi(text)
-	wantErr(t, err, nil)
+	v.OK(err)
 	return value - 1
 }
 
 func TestBlocksGrowAndShrinkWithDemand(t *testing.T) {
-	inFakeTime(t, func(t *testing.T, server *miniredis.Miniredis, connect func(...leash.Option) *leash.Client) {
-		ids := connect().GetIDGenerator("n", counts)
-		next(t, ids)
-		wantEqual(t, reserved(t, server), 8)
+	inFakeTime(t, func(v *Virtual) {
+		ids := v.Client().GetIDGenerator("n", counts)
+		next(v, ids)
+		Equal(v, reserved(v), 8)
 
-		draw(t, ids, 999)
+		draw(v, ids, 999)
 		const doubled = 8 + 16 + 32 + 64 + 128 + 256 + 512 + 1024
-		wantEqual(t, reserved(t, server), doubled)
+		Equal(v, reserved(v), doubled)
 
-		for reserved(t, server) == doubled {
-			draw(t, ids, 50)
+		for reserved(v) == doubled {
+			draw(v, ids, 50)
 			time.Sleep(time.Second)
 		}
-		if size := reserved(t, server) - doubled; size > 200 {
-			t.Errorf("at 50 IDs a second, a block of 1024 was followed by one of %d", size)
+		if size := reserved(v) - doubled; size > 200 {
+			v.Errorf("at 50 IDs a second, a block of 1024 was followed by one of %d", size)
 		}
 	})
 }
 
 func TestTheNextBlockIsFetchedAheadAndHandlesShareIt(t *testing.T) {
-	inFakeTime(t, func(t *testing.T, server *miniredis.Miniredis, connect func(...leash.Option) *leash.Client) {
-		client := connect()
+	inFakeTime(t, func(v *Virtual) {
+		client := v.Client()
 		for want := range int64(60) {
-			wantEqual(t, next(t, client.GetIDGenerator("n", counts, idgen.Block(100))), want+1)
+			Equal(v, next(v, client.GetIDGenerator("n", counts, idgen.Block(100))), want+1)
 		}
-		wantEqual(t, reserved(t, server), 200)
+		Equal(v, reserved(v), 200)
 
-		server.SetError("LOADING Redis is loading the dataset in memory")
+		v.Mini.SetError("LOADING Redis is loading the dataset in memory")
 		ids := client.GetIDGenerator("n", counts, idgen.Block(100))
-		wantEqual(t, draw(t, ids, 140)[139], 200)
-		for _, err := range together(3, func(int) []error { return []error{errOf(ids.Next(t.Context()))} }) {
-			wantErr(t, err, leash.ErrUnavailable)
+		Equal(v, draw(v, ids, 140)[139], 200)
+		for _, err := range together(3, func(int) []error { return []error{ErrorOf(ids.Next(v.Ctx))} }) {
+			v.Is(err, leash.ErrUnavailable)
 		}
-		server.SetError("")
-		wantEqual(t, next(t, ids), 201)
+		v.Mini.SetError("")
+		Equal(v, next(v, ids), 201)
 	})
 }
 
 func TestAnIdleBlockIsDroppedButItsMarkIsNot(t *testing.T) {
-	inFakeTime(t, func(t *testing.T, server *miniredis.Miniredis, connect func(...leash.Option) *leash.Client) {
-		client := connect()
+	inFakeTime(t, func(v *Virtual) {
+		client := v.Client()
 		ids := client.GetIDGenerator("n", counts, idgen.Block(100))
 		for want := range int64(5) {
-			wantEqual(t, next(t, ids), want+1)
+			Equal(v, next(v, ids), want+1)
 			time.Sleep(25 * time.Second)
 		}
 		time.Sleep(2 * time.Minute)
-		wantEqual(t, next(t, ids), 101)
+		Equal(v, next(v, ids), 101)
 
 		time.Sleep(5 * time.Minute)
-		server.FlushAll()
-		wantErr(t, errOf(client.GetIDGenerator("n", counts).Next(t.Context())), idgen.ErrRewound)
+		v.Mini.FlushAll()
+		v.Is(ErrorOf(client.GetIDGenerator("n", counts).Next(v.Ctx)), idgen.ErrRewound)
 	})
 }
 
 func TestACachedIDAllocatesNothing(t *testing.T) {
-	inFakeTime(t, func(t *testing.T, _ *miniredis.Miniredis, connect func(...leash.Option) *leash.Client) {
-		client, ctx := connect(), t.Context()
+	inFakeTime(t, func(v *Virtual) {
+		client := v.Client()
 		ids := client.GetIDGenerator("n", counts, idgen.Block(100_000))
-		next(t, ids)
-		wantEqual(t, testing.AllocsPerRun(1000, func() { _, _ = ids.Next(ctx) }), 0)
-		if n := testing.AllocsPerRun(1000, func() { _, _ = client.GetIDGenerator("n", counts, idgen.Block(100_000)).Next(ctx) }); n > 1 {
-			t.Errorf("a handle made per request costs %v allocations", n)
+		next(v, ids)
+		Equal(v, testing.AllocsPerRun(1000, func() { _, _ = ids.Next(v.Ctx) }), 0)
+		if n := testing.AllocsPerRun(1000, func() { _, _ = client.GetIDGenerator("n", counts, idgen.Block(100_000)).Next(v.Ctx) }); n > 1 {
+			v.Errorf("a handle made per request costs %v allocations", n)
 		}
 	})
 }
 
 func TestEachFetchIsReportedAndTheObserverMayDraw(t *testing.T) {
-	inFakeTime(t, func(t *testing.T, server *miniredis.Miniredis, connect func(...leash.Option) *leash.Client) {
+	inFakeTime(t, func(v *Virtual) {
 		var mu sync.Mutex
 		var events []leash.Event
 		var ids *idgen.Generator
-		ids = connect(leash.WithObserver(func(_ context.Context, e leash.Event) {
+		var drawn atomic.Int64
+		ids = v.Client(leash.WithObserver(func(_ context.Context, e leash.Event) {
 			mu.Lock()
 			events = append(events, e)
 			first := len(events) == 1
 			mu.Unlock()
 			if first {
-				wantEqual(t, next(t, ids), 2)
+				drawn.Store(next(v, ids))
 			}
 		})).GetIDGenerator("n", counts, idgen.Block(1))
-		wantEqual(t, next(t, ids), 1)
-		server.FlushAll()
-		wantErr(t, errOf(ids.Next(t.Context())), idgen.ErrRewound)
+		Equal(v, next(v, ids), 1)
+		v.Mini.FlushAll()
+		v.Is(ErrorOf(ids.Next(v.Ctx)), idgen.ErrRewound)
 
-		wantEqual(t, len(events), 3)
-		wantEqual(t, events[0].Op+" "+events[0].Kind+" "+events[0].Name, "reserve sequence n")
-		wantErr(t, events[0].Err, nil)
-		wantErr(t, events[2].Err, idgen.ErrRewound)
+		Equal(v, drawn.Load(), 2)
+		Equal(v, len(events), 3)
+		Equal(v, events[0].Op+" "+events[0].Kind+" "+events[0].Name, "reserve sequence n")
+		v.OK(events[0].Err)
+		v.Is(events[2].Err, idgen.ErrRewound)
 	})
 }
 
@@ -136,90 +138,90 @@ type outcome struct {
 
 // queue returns once a call of Next waits for a fetch.
 func queue(ctx context.Context, ids *idgen.Generator) <-chan outcome {
-	result, watched := make(chan outcome, 1), waitingContext{ctx, make(chan struct{})}
-	go func() {
+	watched := waitingContext{ctx, make(chan struct{})}
+	result := Go(func() outcome {
 		id, err := ids.Next(watched)
-		result <- outcome{id, err}
-	}()
+		return outcome{id, err}
+	})
 	<-watched.waiting
 	return result
 }
 
 // behindProxy returns a client for which "n" is set up, with 1 drawn.
-func behindProxy(t *testing.T) (*leash.Client, *redistest.Proxy, *redistest.Server) {
-	server := redistest.Start(t)
-	proxy := redistest.NewProxy(t, server.Addr)
-	client := open(t, proxy.URL())
-	wantEqual(t, next(t, client.GetIDGenerator("n", counts, idgen.Block(1))), 1)
-	return client, proxy, server
+func behindProxy(t *testing.T) (*Fixture, *leash.Client, *redistest.Proxy) {
+	f := Standalone.New(t)
+	proxy := f.Proxy()
+	client := f.Open(proxy.URL())
+	Equal(f, next(f, client.GetIDGenerator("n", counts, idgen.Block(1))), 1)
+	return f, client, proxy
 }
 
 func TestACallerThatGivesUpDoesNotCancelTheFetch(t *testing.T) {
-	client, proxy, _ := behindProxy(t)
+	f, client, proxy := behindProxy(t)
 	ids, fetches := client.GetIDGenerator("n", counts, idgen.Block(100)), proxy.Count("EVALSHA")
 	held, release := proxy.HoldReply("EVALSHA")
-	ctx, cancel := context.WithCancel(t.Context())
+	ctx, cancel := context.WithCancel(f.Ctx)
 	quitter := queue(ctx, ids)
 	<-held
-	stayer := queue(t.Context(), ids)
+	stayer := queue(f.Ctx, ids)
 	cancel()
-	wantEqual(t, (<-quitter).err, context.Canceled)
+	Equal(f, (<-quitter).err, context.Canceled)
 	release()
-	wantErr(t, (<-stayer).err, nil)
-	wantEqual(t, fetches(), 1)
+	f.OK((<-stayer).err)
+	Equal(f, fetches(), 1)
 }
 
 func TestBlockOfOneSharesARoundTripOnlyAmongEarlierCallers(t *testing.T) {
-	client, proxy, server := behindProxy(t)
+	f, client, proxy := behindProxy(t)
 	ids, fetches := client.GetIDGenerator("n", counts, idgen.Block(1)), proxy.Count("EVALSHA")
 	held, release := proxy.HoldReply("EVALSHA")
-	first := queue(t.Context(), ids)
+	first := queue(f.Ctx, ids)
 	<-held
-	wantEqual(t, next(t, open(t, server.URL()).GetIDGenerator("n", counts, idgen.Block(1))), 3)
-	second, third := queue(t.Context(), ids), queue(t.Context(), ids)
+	Equal(f, next(f, f.Client().GetIDGenerator("n", counts, idgen.Block(1))), 3)
+	second, third := queue(f.Ctx, ids), queue(f.Ctx, ids)
 	release()
-	wantEqual(t, [3]outcome{<-first, <-second, <-third}, [3]outcome{{id: 2}, {id: 4}, {id: 5}})
-	wantEqual(t, fetches(), 2)
+	Equal(f, [3]outcome{<-first, <-second, <-third}, [3]outcome{{id: 2}, {id: 4}, {id: 5}})
+	Equal(f, fetches(), 2)
 }
 
 func TestALostReplyBecomesAGap(t *testing.T) {
-	client, proxy, _ := behindProxy(t)
+	f, client, proxy := behindProxy(t)
 	proxy.DropReply("EVALSHA")
-	wantEqual(t, next(t, client.GetIDGenerator("n", counts, idgen.Block(1))), 3)
+	Equal(f, next(f, client.GetIDGenerator("n", counts, idgen.Block(1))), 3)
 }
 
 func TestCloseEndsAWaitingCall(t *testing.T) {
-	client, proxy, _ := behindProxy(t)
+	f, client, proxy := behindProxy(t)
 	proxy.BlackHole()
-	plain := queue(t.Context(), client.GetIDGenerator("n", counts))
-	striped := queue(t.Context(), client.GetIDGenerator("s", counts, idgen.Stripes(3)))
-	wantErr(t, client.Close(), nil)
-	wantErr(t, (<-plain).err, leash.ErrClosed)
-	wantErr(t, (<-striped).err, leash.ErrClosed)
+	plain := queue(f.Ctx, client.GetIDGenerator("n", counts))
+	striped := queue(f.Ctx, client.GetIDGenerator("s", counts, idgen.Stripes(3)))
+	f.OK(client.Close())
+	f.Is((<-plain).err, leash.ErrClosed)
+	f.Is((<-striped).err, leash.ErrClosed)
 }
 
 func TestABlockCountsOnlyOnceReplicasHaveIt(t *testing.T) {
-	server := redistest.Start(t)
-	replica := server.AddReplica()
-	client := open(t, server.URL(), leash.WithReplicaAck(1, 500*time.Millisecond))
+	f := Standalone.New(t)
+	replica := f.Server.AddReplica()
+	client := f.Client(leash.WithReplicaAck(1, 500*time.Millisecond))
 	all := []*idgen.Generator{
 		client.GetIDGenerator("plain", counts, idgen.Block(1)),
 		client.GetIDGenerator("striped", counts, idgen.Block(1), idgen.Stripes(2)),
 		client.GetIDGenerator("clock", idgen.Block(1), idgen.ClockFloor()),
 	}
 	for _, ids := range all {
-		next(t, ids)
+		next(f, ids)
 	}
-	wantEqual(t, replica.Text("GET", "plain"), "2")
+	Equal(f, replica.Text("GET", "plain"), "2")
 
 	replica.Pause()
 	for _, err := range together(len(all), func(i int) []error {
-		return []error{errOf(all[i].Next(t.Context())), all[i].AdvanceTo(t.Context(), 1)}
+		return []error{ErrorOf(all[i].Next(f.Ctx)), all[i].AdvanceTo(f.Ctx, 1)}
 	}) {
-		wantErr(t, err, leash.ErrNotReplicated)
+		f.Is(err, leash.ErrNotReplicated)
 	}
 	// A failover that loses the unacknowledged block is no rewind.
-	server.Do("SET", "plain", "2")
+	f.Server.Do("SET", "plain", "2")
 	replica.Resume()
-	wantEqual(t, next(t, all[0]), 2)
+	Equal(f, next(f, all[0]), 2)
 }

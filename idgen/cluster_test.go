@@ -9,6 +9,7 @@ import (
 
 	"github.com/leash/leash"
 	"github.com/leash/leash/idgen"
+	. "github.com/leash/leash/internal/test/harness"
 	"github.com/leash/leash/internal/test/redistest"
 )
 
@@ -16,8 +17,9 @@ var awkwardNames = []string{"a", "{a}", "%7Ba%7D", "a{}b", "}{", "a{b", "a b", "
 
 // The subtests share a Cluster because one takes seconds to start. The last one maims it.
 func TestCluster(t *testing.T) {
-	cluster := redistest.StartCluster(t, 3, 0)
-	url := cluster.URL()
+	shared, cluster := StartCluster(t, 3, 0, "--cluster-node-timeout", "1000")
+	shared.Options = nil
+	run := func(name string, test func(*Fixture)) { t.Run(name, func(t *testing.T) { test(shared.For(t)) }) }
 	onAll := func(action func(*redistest.Server)) func() {
 		return func() {
 			for _, master := range cluster.Servers {
@@ -25,64 +27,63 @@ func TestCluster(t *testing.T) {
 			}
 		}
 	}
-	flush := onAll(func(master *redistest.Server) { master.Do("FLUSHALL") })
 	save := onAll(func(master *redistest.Server) { master.Do("SAVE") })
-	t.Run("million IDs", func(t *testing.T) { millionIDsNeverRepeat(t, url) })
-	t.Run("fifty clients", func(t *testing.T) { fiftyClientsOpenTogether(t, url) })
-	t.Run("racing definitions", func(t *testing.T) { oneRacingDefinitionWins(t, url) })
-	t.Run("flush", func(t *testing.T) { surviveLoss(t, url, func() {}, flush) })
-	t.Run("racing floors", func(t *testing.T) { racingCreatorsAgree(t, url) })
-	t.Run("flush with no client left", func(t *testing.T) { forgetAll(t, url, func() {}, flush) })
-	t.Run("one master flushed", func(t *testing.T) {
-		loseEachStripe(t, url, func(key string) { cluster.MasterOf(key).Do("FLUSHALL") })
+	run("million IDs", millionIDsNeverRepeat)
+	run("fifty clients", fiftyClientsOpenTogether)
+	run("racing definitions", oneRacingDefinitionWins)
+	run("flush", func(f *Fixture) { surviveLoss(f, func() {}, f.Flush) })
+	run("racing floors", racingCreatorsAgree)
+	run("flush with no client left", func(f *Fixture) { forgetAll(f, func() {}, f.Flush) })
+	run("one master flushed", func(f *Fixture) {
+		loseEachStripe(f, func(key string) { cluster.MasterOf(key).Do("FLUSHALL") })
 	})
 
-	t.Run("any name has a stripe on each master", func(t *testing.T) {
-		flush()
-		client := open(t, url)
+	run("any name has a stripe on each master", func(f *Fixture) {
+		f.Flush()
+		client := f.Client()
 		for i, name := range awkwardNames {
-			ids := draw(t, client.GetIDGenerator(name, counts, idgen.Stripes(3), idgen.Block(1)), 3)
-			wantEqual(t, fmt.Sprint(slices.Sorted(slices.Values(ids))), "[1 2 3]")
+			ids := draw(f, client.GetIDGenerator(name, counts, idgen.Stripes(3), idgen.Block(1)), 3)
+			Equal(f, fmt.Sprint(slices.Sorted(slices.Values(ids))), "[1 2 3]")
 			for _, master := range cluster.Servers {
-				wantEqual(t, len(master.Keys()), i+1)
+				Equal(f, len(master.Keys()), i+1)
 			}
 		}
 	})
 
-	t.Run("any name is a plain counter", func(t *testing.T) {
-		flush()
+	run("any name is a plain counter", func(f *Fixture) {
+		f.Flush()
 		for _, name := range awkwardNames {
 			for want := range int64(2) {
-				wantEqual(t, next(t, open(t, url, leash.WithKeyPrefix("app:")).GetIDGenerator(name, counts, idgen.Block(1))), want+1)
+				Equal(f, next(f, f.Client(leash.WithKeyPrefix("app:")).GetIDGenerator(name, counts, idgen.Block(1))), want+1)
 			}
 		}
 	})
 
-	t.Run("counters that expire", func(t *testing.T) {
-		flush()
-		expiryOnAnyName(t, url)
+	run("counters that expire", func(f *Fixture) {
+		f.Flush()
+		expiryOnAnyName(f)
 	})
-	t.Run("expiry in a migrating slot", func(t *testing.T) { expireWhileMigrating(t, cluster) })
-	t.Run("slot migration", func(t *testing.T) { drawWhileMigrating(t, cluster) })
-	t.Run("older snapshot", func(t *testing.T) {
-		flush()
-		surviveLoss(t, url, save, onAll((*redistest.Server).Restart))
-		forgetAll(t, url, save, onAll((*redistest.Server).Restart))
+	run("expiry in a migrating slot", func(f *Fixture) { expireWhileMigrating(f, cluster) })
+	run("slot migration", func(f *Fixture) { drawWhileMigrating(f, cluster) })
+	run("older snapshot", func(f *Fixture) {
+		f.Flush()
+		surviveLoss(f, save, onAll((*redistest.Server).Restart))
+		forgetAll(f, save, onAll((*redistest.Server).Restart))
 	})
-	t.Run("master down", func(t *testing.T) { skipAMasterThatIsDown(t, cluster) })
+	run("master down", func(f *Fixture) { skipAMasterThatIsDown(f, cluster) })
 }
 
-func drawWhileMigrating(t *testing.T, cluster *redistest.Cluster) {
+func drawWhileMigrating(f *Fixture, cluster *redistest.Cluster) {
 	source := cluster.MasterOf("{m}")
 	target := cluster.Servers[(slices.Index(cluster.Servers, source)+1)%3]
-	client := open(t, cluster.URL(), leash.WithOutageTimeout(time.Second))
+	client := f.Client(leash.WithOutageTimeout(time.Second))
 	var all []int64
 	use := func(stage string) {
-		all = append(all, next(t, client.GetIDGenerator("{m}old", counts, idgen.Block(1))))
-		wantEqual(t, next(t, client.GetIDGenerator("{m}plain"+stage, counts)), 1)
-		wantEqual(t, next(t, client.GetIDGenerator("{m}stepped"+stage, counts, idgen.Step(2))), 2)
-		next(t, client.GetIDGenerator("{m}clock"+stage))
-		next(t, client.GetOrderNumbers("{m}orders"))
+		all = append(all, next(f, client.GetIDGenerator("{m}old", counts, idgen.Block(1))))
+		Equal(f, next(f, client.GetIDGenerator("{m}plain"+stage, counts)), 1)
+		Equal(f, next(f, client.GetIDGenerator("{m}stepped"+stage, counts, idgen.Step(2))), 2)
+		next(f, client.GetIDGenerator("{m}clock"+stage))
+		next(f, client.GetOrderNumbers("{m}orders"))
 	}
 	use("before")
 	source.Do("SET", "{m}spring", "41")
@@ -90,41 +91,41 @@ func drawWhileMigrating(t *testing.T, cluster *redistest.Cluster) {
 
 	migration := cluster.BeginMigration("{m}", target)
 	use("begun")
-	wantErr(t, adopter.AdvanceTo(t.Context(), 1), leash.ErrUnavailable) // the one step with two keys
+	f.Is(adopter.AdvanceTo(f.Ctx, 1), leash.ErrUnavailable) // the one step with two keys
 	migration.MoveKeys()
 	use("moved")
 	migration.Finish()
 	use("finished")
-	wantEqual(t, fmt.Sprint(all), "[1 2 3 4]")
-	wantErr(t, adopter.AdvanceTo(t.Context(), 1), nil)
-	wantEqual(t, next(t, adopter), 42)
+	Equal(f, fmt.Sprint(all), "[1 2 3 4]")
+	f.OK(adopter.AdvanceTo(f.Ctx, 1))
+	Equal(f, next(f, adopter), 42)
 }
 
-func skipAMasterThatIsDown(t *testing.T, cluster *redistest.Cluster) {
+func skipAMasterThatIsDown(f *Fixture, cluster *redistest.Cluster) {
 	// A call that waited for the master would never return.
 	connect := func() *idgen.Generator {
-		client := open(t, cluster.URL(), leash.WithOutageTimeout(time.Hour))
-		wantErr(t, client.Ping(t.Context()), nil)
+		client := f.Client(leash.WithOutageTimeout(time.Hour))
+		f.OK(client.Ping(f.Ctx))
 		return client.GetIDGenerator("down", counts, idgen.Stripes(3), idgen.Block(1))
 	}
 	ids, newcomer := connect(), connect()
-	all := draw(t, ids, 1)
+	all := draw(f, ids, 1)
 	master := cluster.MasterOf("down") // has stripe 0, and the definition
 	for _, fault := range []struct{ begin, end func() }{
 		{master.Pause, master.Resume},
 		{func() { master.Do("SAVE"); master.Kill() }, master.Restart},
 	} {
 		fault.begin()
-		without := append(draw(t, ids, 30), draw(t, newcomer, 30)...)
-		wantEqual(t, slices.ContainsFunc(without, func(id int64) bool { return id%3 == 0 }), false)
+		without := append(draw(f, ids, 30), draw(f, newcomer, 30)...)
+		Equal(f, slices.ContainsFunc(without, func(id int64) bool { return id%3 == 0 }), false)
 		all = append(all, without...)
 		fault.end()
 		for _, from := range []*idgen.Generator{ids, newcomer} {
-			redistest.Eventually(t, "the stripe to be used again", func() bool {
-				all = append(all, next(t, from))
+			f.Eventually("the stripe to be used again", func() bool {
+				all = append(all, next(f, from))
 				return all[len(all)-1]%3 == 0
 			})
 		}
 	}
-	wantUnique(t, all)
+	wantUnique(f, all)
 }

@@ -3,34 +3,20 @@ package idgen_test
 import (
 	"testing"
 
-	"github.com/leash/leash"
-	"github.com/leash/leash/internal/test/redistest"
-	"github.com/leash/leash/scripts"
+	. "github.com/leash/leash/internal/test/harness"
 )
 
 // A counter without its marker would look like Spring's to every later client.
 func TestFlushDuringCreationLeavesAUsableCounter(t *testing.T) {
-	redis := redistest.Start(t)
-	proxy := redistest.NewProxy(t, redis.Addr)
-	next := func(url string) error {
-		client, err := leash.Open(url)
-		if err != nil {
-			return err
-		}
-		defer func() { _ = client.Close() }()
-		_, err = client.GetIDGenerator("orders", counts).Next(t.Context())
-		return err
-	}
-	creating, proceed := proxy.HoldRequest(scripts.Load("sequence/advance").SHA)
-	first := make(chan error)
-	go func() { first <- next(proxy.URL()) }()
-	<-creating
-	redis.Do("FLUSHALL")
+	f := Standalone.New(t)
+	proxy := f.Proxy()
+	creator := f.Open(proxy.URL())
+	creating, proceed := proxy.HoldRequest(SHA("sequence/advance"))
+	first := Go(func() error { return ErrorOf(creator.GetIDGenerator("orders", counts).Next(f.Ctx)) })
+	Receive(f, creating)
+	f.Flush()
 	proceed()
-	if err := <-first; err != nil {
-		t.Fatal(err)
-	}
-	if err := next(redis.URL()); err != nil {
-		t.Fatal(err)
-	}
+	f.OK(Receive(f, first))
+	f.OK(creator.Close())
+	next(f, f.Client().GetIDGenerator("orders", counts))
 }

@@ -7,40 +7,38 @@ import (
 	"testing"
 	"time"
 
-	"github.com/alicebob/miniredis/v2"
-
 	"github.com/leash/leash"
 	"github.com/leash/leash/idgen"
-	"github.com/leash/leash/internal/test/redistest"
+	. "github.com/leash/leash/internal/test/harness"
 )
 
 // Later releases must run beside this one: what this test pins, docs/format-ids.md specifies.
 func TestFormat(t *testing.T) {
-	inFakeTime(t, func(t *testing.T, server *miniredis.Miniredis, connect func(...leash.Option) *leash.Client) {
-		bare, app, one := connect(), connect(leash.WithKeyPrefix("app:")), idgen.Block(1)
-		wantErr(t, bare.GetAtomicLong("long").Set(t.Context(), -7), nil)
-		next(t, bare.GetIDGenerator("plain", counts, idgen.Block(100)))
-		next(t, bare.GetIDGenerator("{t}agged", counts, one))
-		next(t, app.GetIDGenerator("plain", counts, one))
-		next(t, app.GetIDGenerator("stepped", idgen.Start(1000), idgen.Step(10), idgen.Offset(3), one))
-		draw(t, app.GetIDGenerator("{s}%", counts, idgen.Step(10), idgen.Stripes(3), one), 3)
-		next(t, app.GetIDGenerator("clock", idgen.ClockFloor(), one))
-		next(t, app.GetIDGenerator("default", one))
+	inFakeTime(t, func(v *Virtual) {
+		bare, app, one := v.Client(), v.Client(leash.WithKeyPrefix("app:")), idgen.Block(1)
+		v.OK(bare.GetAtomicLong("long").Set(v.Ctx, -7))
+		next(v, bare.GetIDGenerator("plain", counts, idgen.Block(100)))
+		next(v, bare.GetIDGenerator("{t}agged", counts, one))
+		next(v, app.GetIDGenerator("plain", counts, one))
+		next(v, app.GetIDGenerator("stepped", idgen.Start(1000), idgen.Step(10), idgen.Offset(3), one))
+		draw(v, app.GetIDGenerator("{s}%", counts, idgen.Step(10), idgen.Stripes(3), one), 3)
+		next(v, app.GetIDGenerator("clock", idgen.ClockFloor(), one))
+		next(v, app.GetIDGenerator("default", one))
 		time.Sleep(time.Second - 2*time.Millisecond)
-		wantEqual(t, next(t, app.GetOrderNumbers("orders", idgen.UTCOffset(8*time.Hour))), "20000101080001-00000")
+		Equal(v, next(v, app.GetOrderNumbers("orders", idgen.UTCOffset(8*time.Hour))), "20000101080001-00000")
 
 		var dump strings.Builder
-		for _, key := range server.Keys() {
-			value, err := server.Get(key)
+		for _, key := range v.Mini.Keys() {
+			value, err := v.Mini.Get(key)
 			if err != nil {
-				fields, _ := server.HKeys(key)
-				wantEqual(t, fmt.Sprint(fields), "[definition next]")
-				value = server.HGet(key, "next") + " | " + server.HGet(key, "definition")
+				fields, _ := v.Mini.HKeys(key)
+				Equal(v, fmt.Sprint(fields), "[definition next]")
+				value = v.Mini.HGet(key, "next") + " | " + v.Mini.HGet(key, "definition")
 			}
-			wantEqual(t, server.TTL(key), 0)
+			Equal(v, v.Mini.TTL(key), 0)
 			fmt.Fprintf(&dump, "\n%s = %s", key, value)
 		}
-		wantEqual(t, dump.String(), `
+		Equal(v, dump.String(), `
 app:%7Bs%7D%25:leash:stripe:1:0bds = 31 | ids step=10 stripes=3 floor=none stem=app:%7Bs%7D%25
 app:%7Bs%7D%25:leash:stripe:2:072b = 31 | ids step=10 stripes=3 floor=none stem=app:%7Bs%7D%25
 app:clock = 946684800000001 | ids step=1 stripes=1 floor=clock
@@ -60,19 +58,19 @@ plain = 101
 }
 
 func TestSharingWithRedisson(t *testing.T) {
-	onEachServer(t, func(t *testing.T, url string, admin *redistest.Node) {
-		admin.Do("MSET", "n", "5001", "{n}:allocation", "250") // as RIdGenerator leaves them
-		ids := open(t, url).GetIDGenerator("n", idgen.Block(1))
-		wantEqual(t, next(t, ids), 5001)
-		wantEqual(t, admin.Int("INCRBY", "n", "250")-250, 5002)
-		wantEqual(t, next(t, ids), 5252)
-		wantEqual(t, admin.Text("GET", "{n}:allocation"), "250")
-		wantErr(t, open(t, url).GetIDGenerator("n", idgen.Step(2)).AdvanceTo(t.Context(), 1), idgen.ErrConflict)
+	OnEach(t, SingleServers, func(f *Fixture) {
+		f.Redis().Do("MSET", "n", "5001", "{n}:allocation", "250") // as RIdGenerator leaves them
+		ids := f.Client().GetIDGenerator("n", idgen.Block(1))
+		Equal(f, next(f, ids), 5001)
+		Equal(f, f.Redis().Int("INCRBY", "n", "250")-250, 5002)
+		Equal(f, next(f, ids), 5252)
+		Equal(f, f.Redis().Text("GET", "{n}:allocation"), "250")
+		f.Is(f.Client().GetIDGenerator("n", idgen.Step(2)).AdvanceTo(f.Ctx, 1), idgen.ErrConflict)
 	})
 }
 
 func TestAdvanceToAdoptsACounterOfLastIDs(t *testing.T) {
-	onEachServer(t, func(t *testing.T, url string, admin *redistest.Node) {
+	OnEach(t, SingleServers, func(f *Fixture) {
 		for name, c := range map[string]struct {
 			opts options
 			want string
@@ -81,46 +79,46 @@ func TestAdvanceToAdoptsACounterOfLastIDs(t *testing.T) {
 			"stepped": {options{idgen.Step(10), idgen.Offset(1)}, "[51 61 71]"},
 			"striped": {options{idgen.Stripes(3)}, "[42 43 44]"},
 		} {
-			admin.Do("SET", name, "41")
+			f.Redis().Do("SET", name, "41")
 			opts := append(options{idgen.Block(1)}, c.opts...)
-			ids := open(t, url).GetIDGenerator(name, opts...)
-			wantErr(t, errOf(ids.Next(t.Context())), idgen.ErrConflict)
-			wantEqual(t, admin.Text("GET", name), "41")
+			ids := f.Client().GetIDGenerator(name, opts...)
+			f.Is(ErrorOf(ids.Next(f.Ctx)), idgen.ErrConflict)
+			Equal(f, f.Redis().Text("GET", name), "41")
 			for range 2 {
-				wantErr(t, ids.AdvanceTo(t.Context(), 1), nil)
+				f.OK(ids.AdvanceTo(f.Ctx, 1))
 			}
-			got := draw(t, open(t, url).GetIDGenerator(name, opts...), 3)
+			got := draw(f, f.Client().GetIDGenerator(name, opts...), 3)
 			slices.Sort(got)
-			wantEqual(t, fmt.Sprint(got), c.want)
+			Equal(f, fmt.Sprint(got), c.want)
 		}
 	})
 }
 
 func TestPrefixesThatWouldSplitTheStripesConflict(t *testing.T) {
-	onEachServer(t, func(t *testing.T, url string, _ *redistest.Node) {
-		next(t, open(t, url, leash.WithKeyPrefix("{app}")).GetIDGenerator("n", idgen.Stripes(2)))
-		wantErr(t, errOf(open(t, url).GetIDGenerator("{app}n", idgen.Stripes(2)).Next(t.Context())), idgen.ErrConflict)
+	OnEach(t, SingleServers, func(f *Fixture) {
+		next(f, f.Client(leash.WithKeyPrefix("{app}")).GetIDGenerator("n", idgen.Stripes(2)))
+		f.Is(ErrorOf(f.Client().GetIDGenerator("{app}n", idgen.Stripes(2)).Next(f.Ctx)), idgen.ErrConflict)
 	})
 }
 
 func TestAnACLConfinedToThePrefix(t *testing.T) {
-	server := redistest.Start(t)
-	server.Do("ACL", "SETUSER", "app", "on", ">secret", "resetchannels", "~app:*", "&app:*", "+@all", "-@dangerous")
-	confined := func() *leash.Client { return open(t, "redis://app:secret@"+server.Addr, leash.WithKeyPrefix("app:")) }
-	free := func() *leash.Client { return open(t, server.URL(), leash.WithKeyPrefix("app:")) }
+	f := Standalone.New(t)
+	f.Server.Do("ACL", "SETUSER", "app", "on", ">secret", "resetchannels", "~app:*", "&app:*", "+@all", "-@dangerous")
+	confined := func() *leash.Client { return f.Open("redis://app:secret@"+f.Server.Addr, leash.WithKeyPrefix("app:")) }
+	free := func() *leash.Client { return f.Client(leash.WithKeyPrefix("app:")) }
 	for i, opts := range []options{nil, {counts}, {counts, idgen.Step(2)}, {counts, idgen.Stripes(3)}, {idgen.ClockFloor()}} {
 		for j, clients := range [][]*leash.Client{{confined(), confined(), free()}, {free(), confined()}} {
 			var all []int64
 			for _, client := range clients {
 				ids := client.GetIDGenerator(fmt.Sprint(i, j), opts...)
-				all = append(all, draw(t, ids, 30)...)
-				wantErr(t, ids.AdvanceTo(t.Context(), 1), nil)
+				all = append(all, draw(f, ids, 30)...)
+				f.OK(ids.AdvanceTo(f.Ctx, 1))
 			}
-			wantUnique(t, all)
+			wantUnique(f, all)
 		}
 	}
-	server.Do("SET", "app:spring", "41")
-	wantErr(t, errOf(confined().GetIDGenerator("spring").Next(t.Context())), idgen.ErrConflict)
-	wantErr(t, confined().GetIDGenerator("spring").AdvanceTo(t.Context(), 1), nil)
-	wantEqual(t, next(t, confined().GetIDGenerator("spring")), 42)
+	f.Server.Do("SET", "app:spring", "41")
+	f.Is(ErrorOf(confined().GetIDGenerator("spring").Next(f.Ctx)), idgen.ErrConflict)
+	f.OK(confined().GetIDGenerator("spring").AdvanceTo(f.Ctx, 1))
+	Equal(f, next(f, confined().GetIDGenerator("spring")), 42)
 }

@@ -2,25 +2,15 @@ package idgen_test
 
 import (
 	"context"
-	"crypto/tls"
-	"errors"
-	"net"
 	"slices"
 	"sync"
 	"testing"
-	"testing/synctest"
 
-	"github.com/alicebob/miniredis/v2"
-	"github.com/redis/rueidis"
-	"go.uber.org/zap"
-
-	"github.com/leash/leash"
 	"github.com/leash/leash/idgen"
-	"github.com/leash/leash/internal/test/leaktest"
-	"github.com/leash/leash/internal/test/redistest"
+	. "github.com/leash/leash/internal/test/harness"
 )
 
-func TestMain(m *testing.M) { leaktest.Main(m) }
+func TestMain(m *testing.M) { Main(m) }
 
 type options = []idgen.Option
 
@@ -30,45 +20,11 @@ const sixteenDigits = 1e15
 // counts asks for small numbers.
 var counts = idgen.Start(1)
 
-func open(tb testing.TB, url string, opts ...leash.Option) *leash.Client {
-	tb.Helper()
-	client, err := leash.Open(url, append(opts, leash.WithLogger(zap.NewNop()))...)
-	if err != nil {
-		tb.Fatal(err)
-	}
-	tb.Cleanup(func() { _ = client.Close() })
-	return client
-}
-
-func onEachServer(t *testing.T, test func(t *testing.T, url string, admin *redistest.Node)) {
-	t.Run("miniredis", func(t *testing.T) {
-		server := miniredis.RunT(t)
-		test(t, "redis://"+server.Addr(), redistest.Dial(t, server.Addr()))
-	})
-	t.Run("real", func(t *testing.T) {
-		server := redistest.Start(t)
-		test(t, server.URL(), server.Node)
-	})
-}
+// andKvrocks adds a server whose TTLs have quirks.
+var andKvrocks = []Setup{Miniredis, Standalone, Kvrocks}
 
 // inFakeTime starts at midnight on 1 January 2000, UTC. The server's clock is the fake one too.
-func inFakeTime(t *testing.T, test func(t *testing.T, server *miniredis.Miniredis, connect func(...leash.Option) *leash.Client)) {
-	synctest.Test(t, func(t *testing.T) {
-		server := miniredis.NewMiniRedis()
-		t.Cleanup(server.Close)
-		test(t, server, func(opts ...leash.Option) *leash.Client {
-			client, err := leash.New(rueidis.ClientOption{
-				InitAddress: []string{"memory:6379"},
-				DialCtxFn:   func(context.Context, string, *net.Dialer, *tls.Config) (net.Conn, error) { return server.Dial() },
-			}, append(opts, leash.WithLogger(zap.NewNop()))...)
-			if err != nil {
-				t.Fatal(err)
-			}
-			t.Cleanup(func() { _ = client.Close() })
-			return client
-		})
-	})
-}
+func inFakeTime(t *testing.T, test func(*Virtual)) { InVirtualTime(t, "in fake time", test) }
 
 type source[T any] interface {
 	Next(context.Context) (T, error)
@@ -121,23 +77,6 @@ func wantRising[T int64 | string](tb testing.TB, ids []T) {
 		}
 	}
 }
-
-func wantEqual[T comparable](tb testing.TB, got, want T) {
-	tb.Helper()
-	if got != want {
-		tb.Errorf("got %v, want %v", got, want)
-	}
-}
-
-// wantErr with a nil want demands success.
-func wantErr(tb testing.TB, got, want error) {
-	tb.Helper()
-	if !errors.Is(got, want) {
-		tb.Fatalf("got error %v, want %v", got, want)
-	}
-}
-
-func errOf[T any](_ T, err error) error { return err }
 
 // drawUntilError uses up a cache.
 func drawUntilError(tb testing.TB, from *idgen.Generator) ([]int64, error) {
