@@ -9,7 +9,7 @@ import (
 
 func TestDemoWithoutAURLIsEmbedded(t *testing.T) {
 	t.Parallel()
-	site{t: t}.start("demo").await("oversold").signal(syscall.SIGTERM).exits(143)
+	siteAt(t, "", nil).start("demo").await("oversold").signal(syscall.SIGTERM).exits(143)
 }
 
 func TestDemoUsesLeashURLAndTidiesUpWhenInterrupted(t *testing.T) {

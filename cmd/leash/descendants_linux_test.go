@@ -2,13 +2,13 @@ package main
 
 import (
 	"os"
-	"os/exec"
 	"regexp"
 	"strconv"
 	"strings"
 	"syscall"
 	"testing"
 
+	. "github.com/leash/leash/internal/test/harness"
 	"github.com/leash/leash/internal/test/redistest"
 )
 
@@ -51,9 +51,7 @@ func (p *process) pid(name string) int { p.t.Helper(); return pidIn(p.t, &p.stdo
 // send signals a process that has introduced itself.
 func (p *process) send(name string, s syscall.Signal) *process {
 	p.t.Helper()
-	if err := syscall.Kill(p.pid(name), s); err != nil {
-		p.t.Fatal(err)
-	}
+	Equal(p.t, syscall.Kill(p.pid(name), s), nil)
 	return p
 }
 
@@ -71,19 +69,8 @@ func awaitState(t *testing.T, pid int, want string) {
 	redistest.Eventually(t, "the process's state to be ["+want+"]", func() bool { return state(pid) == want })
 }
 
-// require skips the test, except in CI, unless the command line succeeds.
-func require(t *testing.T, line string) {
-	if out, err := exec.Command("sh", "-c", line).CombinedOutput(); err != nil {
-		giveUp := t.Skipf
-		if os.Getenv("CI") != "" {
-			giveUp = t.Fatalf
-		}
-		giveUp("this test needs %s to work: %v: %s", line, err, out)
-	}
-}
-
 func TestEveryDescendantIsStopped(t *testing.T) {
-	require(t, "setsid timeout 1h bash -c true")
+	NeedsCommand(t, "sh", "-c", "setsid timeout 1h bash -c true")
 	lose := func(s site, p *process) {
 		s.Do("DEL", "job")
 		p.exits(76).printed("stopped the command", "timeout got TERM", "setsid got TERM", "orphan got TERM", "job got TERM").hid("paused got")
@@ -97,7 +84,7 @@ func TestEveryDescendantIsStopped(t *testing.T) {
 		"leash killed":   {"--lease 1h", func(_ site, p *process) { p.signal(syscall.SIGKILL).exits(-1) }},
 		"leash stopped": {"--lease 3s", func(s site, p *process) {
 			p.signal(syscall.SIGSTOP)
-			awaitState(s.t, p.pid("guard"), "Z") // It exits with the last descendant.
+			awaitState(s.T, p.pid("guard"), "Z") // It exits with the last descendant.
 			p.signal(syscall.SIGCONT).exits(76)
 		}},
 		"guard killed": {"--lease 1h", func(s site, p *process) {
@@ -135,7 +122,7 @@ func TestLockIsHeldUntilEverySignalledDescendantIsGone(t *testing.T) {
 // Many programs take a second signal as an order to skip their clean-up. Here the inner leash passes on no HUP.
 func TestNestedCommandGetsASignalFromItsOwnLeashOnly(t *testing.T) {
 	t.Parallel()
-	require(t, "env --default-signal=HUP true")
+	NeedsCommand(t, "sh", "-c", "env --default-signal=HUP true")
 	p := realSite(t).script("job", withWorker+`nohup "$LEASH" run inner -- env --default-signal=HUP sh -c "$W" nested &
 		timeout 1h timeout 1h timeout 1h setsid -w sh -c "$W" witness`).await("nested is").await("witness is")
 	p.signal(syscall.SIGHUP).await("witness got HUP").say("\n").exits(129).printed("nested ended").hid("nested got")
@@ -184,7 +171,7 @@ func TestCtrlCDoesNotWaitForABackgroundJobThatIgnoresIt(t *testing.T) {
 
 func TestCtrlCIsTheOnlySignalForAProcessThatHandlesIt(t *testing.T) {
 	t.Parallel()
-	require(t, "env --default-signal=INT true")
+	NeedsCommand(t, "sh", "-c", "env --default-signal=INT true")
 	s := realSite(t)
 	term := s.shell().enter(`mkfifo go; W='` + patientWorker + `' "$LEASH" run job -- sh -c 'exec 3<>go; timeout 1h sh -c "$W" outside &
 		sh -c "env --default-signal=INT sh -c \"\$W\" inside &"; wait'`)
@@ -216,7 +203,7 @@ func TestCtrlZSuspendsEveryDescendant(t *testing.T) {
 func TestDescendantThatCannotBeSignalledIsReported(t *testing.T) {
 	t.Parallel()
 	const restricted, other = "setpriv --bounding-set -kill --inh-caps -kill ", "setpriv --reuid 65534 "
-	require(t, restricted+other+"true")
+	NeedsCommand(t, "sh", "-c", restricted+other+"true")
 	start := func(t *testing.T, flags string) (site, *process, string) {
 		t.Parallel()
 		s := realSite(t)

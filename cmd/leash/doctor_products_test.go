@@ -6,16 +6,14 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/leash/leash/internal/keys"
+	. "github.com/leash/leash/internal/test/harness"
 	"github.com/leash/leash/internal/test/redistest"
 	"github.com/leash/leash/scripts"
 )
 
 func TestDoctorBehindAShardedEndpoint(t *testing.T) {
 	t.Parallel()
-	e := redistest.StartEnterprise(t)
-	e.Shard(keys.Slot)
-	s := site{t, e.URL(), e.Server.Node}
+	s := siteOn(t, Enterprise)
 	s.diagnose(0, tried(map[string]string{"channels": "ok"}))
 	s.isEmpty()
 }
@@ -23,19 +21,18 @@ func TestDoctorBehindAShardedEndpoint(t *testing.T) {
 func TestDoctorBehindEnvoy(t *testing.T) {
 	t.Parallel()
 	e := redistest.StartEnvoy(t, 2)
-	site{t: t, url: e.URL()}.diagnose(0, tried(map[string]string{
+	siteAt(t, e.URL(), nil).diagnose(0, tried(map[string]string{
 		"version": "unknown", "eviction": "unknown", "hand-over": "warn", "channels": "warn",
 	}))
 	for _, shard := range e.Shards {
-		site{t: t, Node: shard.Node}.isEmpty()
+		EqualSlices(t, shard.Keys())
 	}
 }
 
 // Kvrocks says that it is Redis 4.0.0.
 func TestDoctorOnKvrocks(t *testing.T) {
 	t.Parallel()
-	server := redistest.StartKvrocks(t)
-	s := site{t, server.URL(), server.Node}
+	s := siteOn(t, Kvrocks)
 	s.diagnose(0, tried(map[string]string{"version": "ok", "channels": "ok"}))
 	s.isEmpty()
 }
@@ -52,7 +49,7 @@ func rewritten(t *testing.T, rewrite func(source string, keys []string) string) 
 		}
 		return conn.Forward(server.Addr, command)
 	})
-	return site{t, proxy.URL(), server.Node}
+	return siteAt(t, proxy.URL(), server.Node)
 }
 
 func TestDoctorFailsWhatIsBroken(t *testing.T) {
@@ -96,6 +93,6 @@ func TestDoctorWarnsOfProductsByName(t *testing.T) {
 			}
 			return conn.Forward(server.Addr, command)
 		})
-		site{t: t, url: proxy.URL()}.run(0, "doctor").printed(`^version +\S+ +warn +`+product+` 1.2.3$`, `^version: .*`+risk)
+		siteAt(t, proxy.URL(), nil).run(0, "doctor").printed(`^version +\S+ +warn +`+product+` 1.2.3$`, `^version: .*`+risk)
 	}
 }

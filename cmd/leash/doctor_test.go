@@ -6,21 +6,22 @@ import (
 	"syscall"
 	"testing"
 
+	. "github.com/leash/leash/internal/test/harness"
 	"github.com/leash/leash/internal/test/redistest"
 )
 
 // diagnose checks the results of the named checks, and that whatever is not fine has its risk.
 func (s site) diagnose(status int, want map[string]string, args ...string) {
-	s.t.Helper()
+	s.Helper()
 	got := map[string]string{}
 	for _, f := range decode[[]struct{ Check, Result, Risk string }](s.run(status, append(args, "doctor", "--json")...).hid("hunter2")) {
 		if got[f.Check] = f.Result; (f.Result == "ok") != (f.Risk == "") {
-			s.t.Errorf("%s is %s with the risk %q", f.Check, f.Result, f.Risk)
+			s.Errorf("%s is %s with the risk %q", f.Check, f.Result, f.Risk)
 		}
 	}
 	for check, result := range want {
 		if got[check] != result {
-			s.t.Errorf("%s is %q, want %s", check, got[check], result)
+			s.Errorf("%s is %q, want %s", check, got[check], result)
 		}
 	}
 }
@@ -33,10 +34,8 @@ func tried(exceptions map[string]string) map[string]string {
 }
 
 func (s site) isEmpty() {
-	s.t.Helper()
-	if keys := s.Keys(); len(keys) > 0 {
-		s.t.Errorf("the doctor left %q", keys)
-	}
+	s.Helper()
+	EqualSlices(s, s.Keys())
 }
 
 func TestDoctorTriesWhatAnApplicationDoes(t *testing.T) {
@@ -45,9 +44,7 @@ func TestDoctorTriesWhatAnApplicationDoes(t *testing.T) {
 	s.Do("SET", "leash:fence", "7")
 	s.run(0, "doctor").printed(`^renewal +ok .* different slots$`, `^fencing +ok`, `^semaphore +ok`, `^hand-over +ok .* [0-9.]+[µm]s after`)
 	s.run(0, "doctor", "--prefix", "{app}:").printed(`^renewal +ok .* the prefix's slot$`)
-	if counter := s.Int("GET", "leash:fence"); counter != 7 {
-		t.Errorf("the application's fencing counter is now %d", counter)
-	}
+	Equal(t, s.Int("GET", "leash:fence"), 7)
 	s.Do("DEL", "leash:fence")
 	s.isEmpty()
 }
@@ -55,9 +52,9 @@ func TestDoctorTriesWhatAnApplicationDoes(t *testing.T) {
 func TestDoctorOnACluster(t *testing.T) {
 	t.Parallel()
 	cluster := redistest.StartCluster(t, 3, 0)
-	site{t: t, url: cluster.URL()}.diagnose(0, tried(nil))
+	siteAt(t, cluster.URL(), nil).diagnose(0, tried(nil))
 	for _, server := range cluster.Servers {
-		site{t: t, Node: server.Node}.isEmpty()
+		EqualSlices(t, server.Keys())
 	}
 }
 
@@ -68,10 +65,8 @@ func TestDoctorTidiesUpWhenInterrupted(t *testing.T) {
 	}
 	s := realSite(t)
 	p := s.start("doctor")
-	redistest.Eventually(t, "the trials hold locks", func() bool { return len(s.Keys()) > 3 })
-	if err := p.cmd.Process.Signal(syscall.SIGTERM); err != nil {
-		t.Fatal(err)
-	}
+	s.Eventually("the trials hold locks", func() bool { return len(s.Keys()) > 3 })
+	s.OK(p.cmd.Process.Signal(syscall.SIGTERM))
 	_ = p.cmd.Wait()
 	s.isEmpty()
 }
@@ -108,11 +103,11 @@ func TestDoctorJudgesRights(t *testing.T) {
 
 func TestDoctorFailsAReplica(t *testing.T) {
 	t.Parallel()
-	s := site{t: t, url: redistest.Start(t).AddReplica().URL()}
+	s := siteAt(t, redistest.Start(t).AddReplica().URL(), nil)
 	s.diagnose(1, map[string]string{"replicas": "fail", "scripts": "fail"}, "--timeout", "2")
 }
 
 func TestDoctorDoesNotGuess(t *testing.T) {
 	t.Parallel()
-	embeddedSite(t).diagnose(0, tried(map[string]string{"eviction": "unknown", "persistence": "unknown"}))
+	siteOn(t, Miniredis).diagnose(0, tried(map[string]string{"eviction": "unknown", "persistence": "unknown"}))
 }

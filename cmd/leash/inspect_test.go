@@ -2,17 +2,15 @@ package main
 
 import (
 	"fmt"
-	"slices"
 	"strings"
 	"testing"
 	"time"
 
 	"github.com/leash/leash"
 	"github.com/leash/leash/internal/keys"
+	. "github.com/leash/leash/internal/test/harness"
 	"github.com/leash/leash/internal/test/redistest"
 )
-
-const javaOwner = "0b1c7a52-9d1e-4f0a-8c55-3e2f6a7b8c9d:57"
 
 type lockJSON struct {
 	Name      string
@@ -37,11 +35,11 @@ func names(p *process) (names []string) {
 // addApplicationKeys writes keys that resemble locks.
 func (s site) addApplicationKeys() {
 	s.Do("SET", "session", "hunter2", "EX", "600")
-	s.Do("SET", "uuid", javaOwner+"hunter2", "EX", "600")
+	s.Do("SET", "uuid", JavaOwner+"hunter2", "EX", "600")
 	s.Do("SET", "counter", "7")
 	s.Do("HSET", "rate", "user:hunter2", "3")
 	s.Do("EXPIRE", "rate", "600")
-	s.Do("HSET", "mixed", javaOwner, "1", "visits:hunter2", "4")
+	s.Do("HSET", "mixed", JavaOwner, "1", "visits:hunter2", "4")
 	s.Do("ZADD", "scores", "1", "hunter2")
 	s.Do("RPUSH", "list", "hunter2")
 }
@@ -49,39 +47,33 @@ func (s site) addApplicationKeys() {
 func TestLsShowsLocksOfEveryKindAndNothingElse(t *testing.T) {
 	s := anySite(t)
 	s.addApplicationKeys()
-	s.Do("HSET", "java", javaOwner, "3")
-	ctx, client := t.Context(), s.client(leash.WithLabel("web-1"))
-	s.hold(s.hold(ctx, client.GetLock("lock")).Context(), client.GetLock("lock"))
-	s.hold(ctx, client.GetMutex("mutex"))
-	s.hold(ctx, client.GetReadWriteLock("reads").ReadLock())
-	s.hold(ctx, client.GetReadWriteLock("writes").WriteLock())
-	s.hold(ctx, client.GetSemaphore("pool", 3))
-	s.hold(ctx, client.GetSemaphore("pool", 3))
+	s.Do("HSET", "java", JavaOwner, "3")
+	client := s.Client(leash.WithLabel("web-1"))
+	s.Must(client.GetLock("lock").Lock(s.Lock(client.GetLock("lock")).Context()))
+	s.Lock(client.GetMutex("mutex"))
+	s.Lock(client.GetReadWriteLock("reads").ReadLock())
+	s.Lock(client.GetReadWriteLock("writes").WriteLock())
+	s.Lock(client.GetSemaphore("pool", 3))
+	s.Lock(client.GetSemaphore("pool", 3))
 	s.run(0, "id", "ids", "--step", "2")
-	if _, err := client.GetRateLimiter("quotas", 1, time.Hour).Allow(ctx); err != nil {
-		t.Fatal(err)
-	}
+	s.OK(ErrorOf(client.GetRateLimiter("quotas", 1, time.Hour).Allow(s.Ctx)))
 
 	s.run(0, "ls").hid("hunter2").printed(
 		`^NAME +KIND +HOLDER +DEPTH +AGE +TIME LEFT +WAITING$`,
-		`^java +lock +`+javaOwner+` +3 +- +no expiry +0$`,
+		`^java +lock +`+JavaOwner+` +3 +- +no expiry +0$`,
 		`^lock +lock +web-1 +2 +\d+s +[0-9.]+s +0$`,
 		`^mutex +mutex +web-1 +1 `,
 		`^pool +semaphore 2/3 +web-1 +1 .*\n +web-1 +1 +\d+s$`,
 		`^reads +read-write lock +web-1 \(read\)`,
 		`^writes +read-write lock +web-1 \(write\)`)
-	if got := names(s.run(0, "ls", "--json")); !slices.Equal(got, []string{"java", "lock", "mutex", "pool", "reads", "writes"}) {
-		t.Errorf("ls found %q", got)
-	}
-	if got := names(s.run(0, "ls", "--json", "*s")); !slices.Equal(got, []string{"reads", "writes"}) {
-		t.Errorf("the pattern found %q", got)
-	}
+	EqualSlices(t, names(s.run(0, "ls", "--json")), "java", "lock", "mutex", "pool", "reads", "writes")
+	EqualSlices(t, names(s.run(0, "ls", "--json", "*s")), "reads", "writes")
 	s.run(0, "ls", "--json", "nothing").printed(`^\[\]$`)
 }
 
 func TestASemaphoreShowsPermitsAndNotHolders(t *testing.T) {
 	s := anySite(t)
-	s.hold(t.Context(), s.client().GetSemaphore("pool", 4, leash.Permits(3)))
+	s.Lock(s.Client().GetSemaphore("pool", 4, leash.Permits(3)))
 	s.run(0, "ls").printed(`^pool +semaphore 3/4 `)
 }
 
@@ -98,8 +90,8 @@ func TestLsNeverReadsApplicationKeysWhole(t *testing.T) {
 
 func TestLsUnderAPrefixAndAnACL(t *testing.T) {
 	s := realSite(t)
-	s.hold(t.Context(), s.client(leash.WithKeyPrefix("a[1]:")).GetLock("mine"))
-	s.hold(t.Context(), s.client(leash.WithKeyPrefix("a1:")).GetLock("theirs"))
+	s.Lock(s.Client(leash.WithKeyPrefix("a[1]:")).GetLock("mine"))
+	s.Lock(s.Client(leash.WithKeyPrefix("a1:")).GetLock("theirs"))
 	s.run(0, "ls", "--prefix", "a[1]:").printed("^mine ").hid("theirs")
 	s.as("app", "+@all", "~a1:*").run(0, "ls").printed("^a1:theirs ", "skipped 1 keys").hid("mine")
 	s.as("blind", "+@all", "-scan", "~*").run(1, "ls").printed("NOPERM")
@@ -108,16 +100,14 @@ func TestLsUnderAPrefixAndAnACL(t *testing.T) {
 func TestClusterIsSeenOnEveryMaster(t *testing.T) {
 	t.Parallel()
 	cluster := redistest.StartCluster(t, 3, 1)
-	s := site{t: t, url: cluster.URL()}
-	client := s.client()
+	s := siteAt(t, cluster.URL(), nil)
+	client := s.Client()
 	var want []string
 	for i := range 30 {
 		want = append(want, fmt.Sprintf("}lock{%02d", i))
-		s.hold(t.Context(), client.GetLock(want[i]))
+		s.Lock(client.GetLock(want[i]))
 	}
-	if got := names(s.run(0, "ls", "--json")); !slices.Equal(got, want) {
-		t.Errorf("ls found %q", got)
-	}
+	EqualSlices(t, names(s.run(0, "ls", "--json")), want...)
 	s.run(0, "unlock", want[0], "--yes").printed("Freed")
 	doctor := s.run(0, "doctor").printed(`^scripts +ok`, `^channels +ok`)
 	for _, master := range cluster.Masters() {
@@ -134,8 +124,8 @@ func TestClusterIsSeenOnEveryMaster(t *testing.T) {
 func TestSentinelLeadsToTheMaster(t *testing.T) {
 	t.Parallel()
 	group := redistest.StartSentinel(t, "hunter2", "hunter3")
-	s := site{t: t, url: group.URL()}
-	s.hold(t.Context(), s.client().GetLock("job"))
+	s := siteAt(t, group.URL(), nil)
+	s.Lock(s.Client().GetLock("job"))
 	s.run(0, "ls").printed("^job ")
 	s.run(0, "doctor").printed(`^replicas +`+group.Master().Addr+` +warn +1 connected`, `^channels +ok`).hid("hunter")
 }
@@ -143,13 +133,11 @@ func TestSentinelLeadsToTheMaster(t *testing.T) {
 func TestControlCharactersNeverReachTheTerminal(t *testing.T) {
 	s := anySite(t)
 	const name = "a\x1b[2J\u009b\x7f\u202e\n\t\xff"
-	s.hold(t.Context(), s.client(leash.WithLabel(name)).GetLock(name))
+	s.Lock(s.Client(leash.WithLabel(name)).GetLock(name))
 	harmful := []string{"\x1b", "\u009b", "\x7f", "\u202e", "\t", "\xff"}
 	s.run(0, "ls").hid(harmful...).printed(`^"a\\x1b\[2J.*\\xff" +lock +"a\\x1b`)
 	s.run(75, "run", name, "--wait", "0", "--", self(t)).hid(harmful...)
-	if got := decode[lockJSON](s.run(0, "status", name, "--json").hid(harmful...)); string(got.NameBytes) != name {
-		t.Errorf("name_base64 is %q", got.NameBytes)
-	}
+	Equal(t, string(decode[lockJSON](s.run(0, "status", name, "--json").hid(harmful...)).NameBytes), name)
 	s.run(0, "unlock", name, "--yes").hid(harmful...)
 }
 
@@ -157,12 +145,11 @@ func TestStatus(t *testing.T) {
 	s := anySite(t)
 	s.run(0, "status", "job", "--prefix", "app:").printed(`^Key: app:job$`)
 	s.run(0, "status", "job").printed(`^job +free +- +- +- +- +0$`)
-	s.hold(t.Context(), s.client(leash.WithLabel("web-1")).GetLock("job"))
+	s.Lock(s.Client(leash.WithLabel("web-1")).GetLock("job"))
 	for i, label := range []string{"web-3", "web-2"} {
-		lock, done := s.client(leash.WithLabel(label)).GetLock("job"), make(chan struct{})
-		go func() { _, _ = lock.Lock(t.Context()); close(done) }()
-		t.Cleanup(func() { <-done })
-		redistest.Eventually(t, "a waiter", func() bool { return s.Int("ZCARD", keys.Queue("job")) == int64(2*i+2) })
+		waiting := Begin(s.Ctx, s.Client(leash.WithLabel(label)).GetLock("job"))
+		t.Cleanup(func() { <-waiting })
+		s.Eventually("a waiter", func() bool { return s.Int("ZCARD", keys.Queue("job")) == int64(2*i+2) })
 	}
 	// A waiter whose deadline has passed, and which no other has swept away yet.
 	s.Do("ZADD", keys.Queue("idle"), "-1", "dead", "1", "!dead")
@@ -185,33 +172,27 @@ func TestApplicationKeysAreNeitherShownNorDeleted(t *testing.T) {
 	for _, name := range []string{"counter", "rate", "mixed", "scores"} {
 		s.run(1, "unlock", name, "--yes", "--foreign").printed("other than a lock").hid("hunter2")
 	}
-	if after := s.Keys(); !slices.Equal(after, before) {
-		t.Errorf("the keys went from %q to %q", before, after)
-	}
+	EqualSlices(t, s.Keys(), before...)
 	s.run(0, "unlock", "session", "--yes", "--foreign").printed("Freed").hid("hunter2")
 }
 
 func TestUnlockAsksAndFreesOnlyTheHolderShown(t *testing.T) {
 	s := anySite(t)
 	s.run(0, "unlock", "job").printed("is not held")
-	lock := s.client(leash.WithLabel("web-1")).GetLock("job", leash.Fair())
-	first := s.hold(t.Context(), lock)
+	lock := s.Client(leash.WithLabel("web-1")).GetLock("job", leash.Fair())
+	first := s.Lock(lock)
 	s.run(1, "unlock", "job").printed("web-1", "pass --yes")
 	s.start("unlock", "job").say("").exits(1).printed("nothing was freed")
 
 	stale := s.start("unlock", "job").await("[y/N]")
-	if err := first.Unlock(); err != nil {
-		t.Fatal(err)
-	}
-	s.hold(t.Context(), lock)
+	s.OK(first.Unlock())
+	s.Lock(lock)
 	stale.say("y").exits(1).printed("new holder")
 	if s.Int("EXISTS", "job") != 1 {
 		t.Fatal("the new holder was evicted")
 	}
 	s.start("unlock", "job").say("Yes").exits(0).printed(`^Freed "job"`)
-	if s.Int("EXISTS", "job") != 0 {
-		t.Error("the lock is still there")
-	}
+	s.mustBeFree("job")
 }
 
 func TestStatusFindsWaitersBehindAProxy(t *testing.T) {
@@ -221,7 +202,7 @@ func TestStatusFindsWaitersBehindAProxy(t *testing.T) {
 		name := fmt.Sprint("job", i)
 		if shard := envoy.ShardOf(name); shard != envoy.ShardOf(keys.Queue(name)) {
 			shard.Do("ZADD", keys.Queue(name), "-1", "other", "9000000000000", "!other")
-			site{t: t, url: envoy.URL()}.run(0, "status", name).printed(`^1 +other$`)
+			siteAt(t, envoy.URL(), nil).run(0, "status", name).printed(`^1 +other$`)
 			return
 		}
 	}
@@ -230,12 +211,10 @@ func TestStatusFindsWaitersBehindAProxy(t *testing.T) {
 
 func TestAgeCountsFromWhenTheHolderAsked(t *testing.T) {
 	s := anySite(t)
-	lock := s.client().GetLock("job")
-	s.hold(t.Context(), lock)
+	lock := s.Client().GetLock("job")
+	s.Lock(lock)
 	status, err := lock.Status(t.Context())
-	if err != nil {
-		t.Fatal(err)
-	}
+	s.OK(err)
 	h := status.Holders[0]
 	earlier := h.Asked.Add(-3 * time.Hour)
 	s.Do("HSET", "old", strings.Replace(h.Owner, fmt.Sprint(h.Asked.UnixMicro()), fmt.Sprint(earlier.UnixMicro()), 1), "1")

@@ -2,19 +2,18 @@ package main
 
 import (
 	"context"
-	"slices"
 	"sync"
 	"testing"
 	"time"
 
 	"github.com/leash/leash"
-	"github.com/leash/leash/internal/test/redistest"
+	. "github.com/leash/leash/internal/test/harness"
 )
 
 func TestOnceIsShownAndFreedButNeverItsResult(t *testing.T) {
 	t.Parallel()
 	s := realSite(t)
-	client := s.client(leash.WithLabel("web-1"))
+	client := s.Client(leash.WithLabel("web-1"))
 	var runs sync.WaitGroup
 	t.Cleanup(runs.Wait)
 	begin := func(name string) (finish func()) {
@@ -25,7 +24,7 @@ func TestOnceIsShownAndFreedButNeverItsResult(t *testing.T) {
 				return []byte("hunter2"), nil
 			})
 		})
-		redistest.Eventually(t, "the run", func() bool { return s.Int("EXISTS", name) == 1 })
+		s.Eventually("the run", func() bool { return s.Int("EXISTS", name) == 1 })
 		return finish
 	}
 	finish := begin("job")
@@ -45,21 +44,19 @@ func TestOnceIsShownAndFreedButNeverItsResult(t *testing.T) {
 
 	begin("stuck")
 	s.run(0, "unlock", "stuck", "--yes").printed("Freed")
-	if left := s.Keys(); !slices.Equal(left, []string{"job"}) {
-		t.Errorf("the keys are %q", left)
-	}
+	EqualSlices(t, s.Keys(), "job")
 }
 
 func TestElectionIsShownAndItsWatchersHearOfAnUnlock(t *testing.T) {
 	t.Parallel()
 	s := realSite(t)
-	election := s.client(leash.WithLabel("web-1"), leash.WithLease(time.Hour)).GetElection("boss", leash.RecheckEvery(time.Hour))
+	election := s.Client(leash.WithLabel("web-1"), leash.WithLease(time.Hour)).GetElection("boss", leash.RecheckEvery(time.Hour))
 	var candidate sync.WaitGroup
 	t.Cleanup(candidate.Wait)
 	candidate.Go(func() {
 		_ = election.Run(t.Context(), "a\x1b[2J", func(ctx context.Context) error { <-ctx.Done(); return nil })
 	})
-	redistest.Eventually(t, "a leader", func() bool { return s.Int("EXISTS", "boss") == 1 })
+	s.Eventually("a leader", func() bool { return s.Int("EXISTS", "boss") == 1 })
 	s.run(0, "ls").printed(`^boss +election +web-1 \(id "a\\x1b\[2J", term [1-9]\d*\)`).hid("\x1b")
 	s.run(0, "status", "boss", "--json").printed(`"leader": "a\\u001b`, `"term": [1-9]`)
 

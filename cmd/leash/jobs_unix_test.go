@@ -52,16 +52,11 @@ func TestOnceDoesNotOutliveALeaseWhoseGrantCameLate(t *testing.T) {
 	s := realSite(t)
 	s.script("warm --once 1h", "true").exits(0) // loads the script
 	proxy := redistest.NewProxy(t, s.Addr)
-	s.url = proxy.URL()
+	s.URL = proxy.URL()
 	granted, deliver := proxy.HoldReply("6000")
 	p := s.script("job --once 1h --lease 6s --timeout 1m", `trap "echo usr1" USR1; echo ready; until read line; do :; done; echo unguarded`)
 	<-granted
 	time.Sleep(time.Second)
 	deliver()
-	p.await("ready").signal(syscall.SIGUSR1).await("usr1").signal(syscall.SIGSTOP)
-	redistest.Eventually(t, "the lease's end", func() bool { return s.Int("EXISTS", "job") == 0 })
-	time.Sleep(200 * time.Millisecond) // for a guard on a busy machine
-	p.say("")
-	time.Sleep(300 * time.Millisecond) // for a survivor to answer
-	p.signal(syscall.SIGCONT).exits(76).hid("unguarded")
+	s.stopPastTheLease(p, 200*time.Millisecond).exits(76).hid("unguarded")
 }

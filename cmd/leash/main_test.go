@@ -2,7 +2,6 @@ package main
 
 import (
 	"bytes"
-	"context"
 	"encoding/json"
 	"flag"
 	"os"
@@ -14,9 +13,8 @@ import (
 	"testing"
 	"time"
 
-	"github.com/leash/leash"
+	. "github.com/leash/leash/internal/test/harness"
 	"github.com/leash/leash/internal/test/redistest"
-	"github.com/leash/leash/leashtest"
 )
 
 // The tests run this very binary as the command, so that the race detector watches it too.
@@ -32,68 +30,57 @@ func TestMain(m *testing.M) {
 
 // site is a server of the test's own. Every command that it runs has its URL in LEASH_URL.
 type site struct {
-	t   *testing.T
-	url string
+	*Fixture
 	*redistest.Node
 }
 
-// embeddedSite needs no Redis binary.
-func embeddedSite(t *testing.T) site {
-	url := leashtest.NewServer(t).URL()
-	return site{t, url, redistest.Dial(t, strings.TrimPrefix(url, "redis://"))}
+// siteAt returns the site at a URL. node is its one data server, or nil.
+func siteAt(t *testing.T, url string, node *redistest.Node) site {
+	f := At(t, url)
+	f.Options = nil
+	return site{f, node}
+}
+
+func siteOn(t *testing.T, setup Setup) site {
+	f := setup.New(t)
+	return site{f, f.Redis()}
 }
 
 func realSite(t *testing.T, config ...string) site {
 	server := redistest.Start(t, config...)
-	return site{t, server.URL(), server.Node}
+	return siteAt(t, server.URL(), server.Node)
 }
 
 func anySite(t *testing.T) site {
 	if redistest.Available() {
 		return realSite(t)
 	}
-	return embeddedSite(t)
+	return siteOn(t, Miniredis)
 }
 
 // as returns the site for a new ACL user with these rules.
 func (s site) as(user string, rules ...string) site {
 	s.Do(append([]string{"ACL", "SETUSER", user, "on", ">hunter2", "resetchannels"}, rules...)...)
-	s.url = "redis://" + user + ":hunter2@" + s.Addr
-	return s
+	return siteAt(s.T, "redis://"+user+":hunter2@"+s.Addr, s.Node)
 }
 
-func (s site) client(opts ...leash.Option) *leash.Client {
-	client, err := leash.Open(s.url, append(opts, leash.WithLogger(nil))...)
-	if err != nil {
-		s.t.Fatal(err)
-	}
-	s.t.Cleanup(func() { _ = client.Close() })
-	return client
-}
-
-func (s site) hold(ctx context.Context, locker leash.Locker) *leash.Hold {
-	s.t.Helper()
-	hold, err := locker.Lock(ctx)
-	if err != nil {
-		s.t.Fatal(err)
-	}
-	return hold
+func (s site) mustBeFree(name string) {
+	s.Helper()
+	Equal(s, s.Int("EXISTS", name), 0)
 }
 
 // program prepares any program. In its environment, $LEASH is the command under test.
 func (s site) program(name string, args ...string) *exec.Cmd {
-	cmd := exec.CommandContext(s.t.Context(), name, args...)
+	cmd := exec.CommandContext(s.Context(), name, args...)
 	cmd.Env = slices.DeleteFunc(os.Environ(), func(entry string) bool { return strings.HasPrefix(entry, "LEASH_") })
-	cmd.Env = append(cmd.Env, "RUN_AS_LEASH=1", "LEASH_URL="+s.url, "LEASH="+self(s.t), "GORACE=atexit_sleep_ms=0 halt_on_error=1")
-	cmd.Dir, cmd.WaitDelay = s.t.TempDir(), 30*time.Second
+	cmd.Env = append(cmd.Env, "RUN_AS_LEASH=1", "LEASH_URL="+s.URL, "LEASH="+self(s.T), "GORACE=atexit_sleep_ms=0 halt_on_error=1")
+	cmd.Dir, cmd.WaitDelay = s.TempDir(), 30*time.Second
 	return cmd
 }
 
 func self(t *testing.T) string {
 	path, err := os.Executable()
-	if err != nil {
-		t.Fatal(err)
-	}
+	Equal(t, err, nil)
 	return path
 }
 
@@ -123,25 +110,21 @@ type process struct {
 	stdout, stderr transcript
 }
 
-func (s site) start(args ...string) *process { return s.launch(s.program(self(s.t), args...)) }
+func (s site) start(args ...string) *process { return s.launch(s.program(self(s.T), args...)) }
 
 func (s site) launch(cmd *exec.Cmd) *process {
-	p := &process{t: s.t, cmd: cmd}
+	p := &process{t: s.T, cmd: cmd}
 	input, feed, err := os.Pipe()
-	if err != nil {
-		s.t.Fatal(err)
-	}
+	s.OK(err)
 	defer func() { _ = input.Close() }()
 	cmd.Stdin, cmd.Stdout, cmd.Stderr, p.stdin = input, &p.stdout, &p.stderr, feed
 	detach(cmd)
-	if err := cmd.Start(); err != nil {
-		s.t.Fatal(err)
-	}
-	s.t.Cleanup(func() {
+	s.OK(cmd.Start())
+	s.Cleanup(func() {
 		_ = feed.Close()
 		_ = cmd.Wait() // the test's context has killed it
-		if s.t.Failed() {
-			s.t.Logf("%q printed:\n%s%s", cmd.Args[1:], &p.stdout, &p.stderr)
+		if s.Failed() {
+			s.Logf("%q printed:\n%s%s", cmd.Args[1:], &p.stdout, &p.stderr)
 		}
 	})
 	return p
@@ -149,7 +132,7 @@ func (s site) launch(cmd *exec.Cmd) *process {
 
 // run runs leash with nothing on stdin, and checks its exit status.
 func (s site) run(status int, args ...string) *process {
-	s.t.Helper()
+	s.Helper()
 	p := s.start(args...)
 	_ = p.stdin.Close()
 	return p.exits(status)
@@ -180,9 +163,7 @@ func (p *process) await(text string) *process {
 
 func (p *process) say(line string) *process {
 	p.t.Helper()
-	if _, err := p.stdin.WriteString(line + "\n"); err != nil {
-		p.t.Fatal(err)
-	}
+	Equal(p.t, ErrorOf(p.stdin.WriteString(line+"\n")), nil)
 	return p
 }
 
@@ -208,8 +189,6 @@ func (p *process) hid(texts ...string) *process {
 
 func decode[T any](p *process) (value T) {
 	p.t.Helper()
-	if err := json.Unmarshal([]byte(p.stdout.String()), &value); err != nil {
-		p.t.Fatal(err)
-	}
+	Equal(p.t, json.Unmarshal([]byte(p.stdout.String()), &value), nil)
 	return value
 }

@@ -4,6 +4,8 @@ import (
 	"slices"
 	"strconv"
 	"testing"
+
+	. "github.com/leash/leash/internal/test/harness"
 )
 
 func TestPeekFindsEveryCounterAndChangesNothing(t *testing.T) {
@@ -36,8 +38,6 @@ func TestPeekFindsEveryCounterAndChangesNothing(t *testing.T) {
 	s.run(1, "id", "session", "--peek").printed("other than a sequence").hid("hunter2")
 	s.run(1, "id", "expiring", "--peek").printed("other than a sequence").hid("31415")
 	s.run(64, "id", "plain", "--peek", "--advance-to", "9")
-	if after := s.Keys(); !slices.Equal(after, before) {
-		t.Errorf("the keys went from %q to %q", before, after)
-	}
+	EqualSlices(t, s.Keys(), before...)
 	s.run(0, "id", "plain").printed("^4$")
 }

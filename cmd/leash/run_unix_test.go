@@ -13,6 +13,7 @@ import (
 
 	"github.com/leash/leash"
 	"github.com/leash/leash/internal/keys"
+	. "github.com/leash/leash/internal/test/harness"
 	"github.com/leash/leash/internal/test/redistest"
 )
 
@@ -21,18 +22,9 @@ func (s site) script(flags, script string) *process {
 	return s.start(append(strings.Fields("run "+flags), "--", "sh", "-c", script)...)
 }
 
-func (s site) mustBeFree(name string) {
-	s.t.Helper()
-	if s.Int("EXISTS", name) != 0 {
-		s.t.Errorf("%s is still held", name)
-	}
-}
-
 func (p *process) signal(s syscall.Signal) *process {
 	p.t.Helper()
-	if err := p.cmd.Process.Signal(s); err != nil {
-		p.t.Fatal(err)
-	}
+	Equal(p.t, p.cmd.Process.Signal(s), nil)
 	return p
 }
 
@@ -49,25 +41,21 @@ func TestRunPassesOnStreamsAndStatus(t *testing.T) {
 	s.script("job", `kill -KILL $$`).exits(137)
 	s.run(127, "run", "job", "--", "no-such-command").printed("no-such-command")
 	garbage := filepath.Join(t.TempDir(), "garbage")
-	if err := os.WriteFile(garbage, []byte("\x00"), 0o755); err != nil {
-		t.Fatal(err)
-	}
+	s.OK(os.WriteFile(garbage, []byte("\x00"), 0o755))
 	s.run(126, "run", "job", "--", garbage).printed("garbage")
 	s.mustBeFree("job")
 }
 
 func TestRunWaitsAndSaysForWhom(t *testing.T) {
 	s := anySite(t)
-	hold := s.hold(t.Context(), s.client(leash.WithLabel("web-1")).GetLock("job"))
+	hold := s.Lock(s.Client(leash.WithLabel("web-1")).GetLock("job"))
 	s.script("job --wait 0", "echo ran").exits(75).printed(`did not get "job", held by web-1`).hid("ran", "waiting")
 	s.script("job --wait 0.5", "echo ran").exits(75).hid("ran")
 	s.script("job", "echo ran").await("waiting").signal(syscall.SIGTERM).exits(143).hid("ran")
 	s.run(0, "status", "job").printed(` 0$`)
 
 	patient := s.script("job", "echo ran").await(`waiting for "job", held by web-1`).hid("ran")
-	if err := hold.Unlock(); err != nil {
-		t.Fatal(err)
-	}
+	s.OK(hold.Unlock())
 	patient.exits(0).printed("^ran$")
 }
 
@@ -96,9 +84,7 @@ func TestRunPassesOnSignalsAndHoldsUntilTheCommandEnds(t *testing.T) {
 	s.mustBeFree("job")
 
 	p = s.script("job", "echo ready; read line").await("ready").signal(syscall.SIGINT).exits(-1)
-	if got := p.cmd.ProcessState.Sys().(syscall.WaitStatus).Signal(); got != syscall.SIGINT {
-		t.Errorf("leash died of %v", got)
-	}
+	Equal(t, p.cmd.ProcessState.Sys().(syscall.WaitStatus).Signal(), syscall.SIGINT)
 	s.mustBeFree("job")
 }
 
@@ -121,7 +107,7 @@ func TestOutageStopsTheCommand(t *testing.T) {
 	t.Parallel()
 	s := anySite(t)
 	proxy := redistest.NewProxy(t, s.Addr)
-	s.url = proxy.URL()
+	s.URL = proxy.URL()
 	p := s.script("job --lease 3s", stubborn).await("ready")
 	proxy.BlackHole()
 	p.exits(76).printed("cannot renew", "stopped the command")
@@ -141,13 +127,13 @@ func TestKillingLeashKillsTheGroup(t *testing.T) {
 func TestWhatTheCommandLeavesRunningStays(t *testing.T) {
 	s := anySite(t)
 	p := s.script("job", `exec 3<&0; (read line <&3; "$LEASH" run job --wait 0 -- echo later) & echo ready`).await("ready")
-	redistest.Eventually(t, "the release", func() bool { return s.Int("EXISTS", "job") == 0 })
+	s.Eventually("the release", func() bool { return s.Int("EXISTS", "job") == 0 })
 	p.say("").exits(0).printed("^later$") // its inherited hold has ended, so it competed anew
 }
 
 func TestRunNests(t *testing.T) {
 	s, other := anySite(t), anySite(t)
-	other.script("a --url "+s.url+" --prefix app: --fenced", `
+	other.script("a --url "+s.URL+" --prefix app: --fenced", `
 		export FIRST=$LEASH_TOKEN
 		"$LEASH" run b -- sh -ec '
 			echo "b has token [$LEASH_TOKEN]"
@@ -155,12 +141,10 @@ func TestRunNests(t *testing.T) {
 				test \$LEASH_TOKEN = $FIRST
 				\"\$LEASH\" ls"'`).exits(0).printed(`b has token \[\]`, `^a +lock .*\n +\S+ +1 +\d+s\n +\S+ +1 +\d+s\nb +lock`)
 	s.mustBeFree("app:a")
-	if keys := other.Keys(); len(keys) > 0 {
-		t.Errorf("a nested run went to the wrong server: %q", keys)
-	}
+	other.isEmpty() // or a nested run went to the wrong server
 
 	// The same name on another server is another lock, and hides nothing.
-	s.script("a", `"$LEASH" run a --url `+other.url+` -- "$LEASH" run a --url `+s.url+` --wait 0 -- echo in`).exits(0).printed("^in$")
+	s.script("a", `"$LEASH" run a --url `+other.URL+` -- "$LEASH" run a --url `+s.URL+` --wait 0 -- echo in`).exits(0).printed("^in$")
 	s.script("a", `LEASH_HOLDS= "$LEASH" run a --wait 0 -- true`).exits(75)
 	s.script("a", `"$LEASH" run a --fenced -- true`).exits(64).printed("cannot nest in an unfenced hold")
 }
@@ -168,8 +152,19 @@ func TestRunNests(t *testing.T) {
 func TestNestedRunsTakeTurns(t *testing.T) {
 	s := anySite(t)
 	p := s.script("a", `exec 3<&0; for i in 1 2; do "$LEASH" run a -- sh -c 'read line; echo turn' <&3 & done; wait`).await("waiting")
-	redistest.Eventually(t, "the second to queue", func() bool { return len(decode[lockJSON](s.run(0, "status", "a", "--json")).Waiters) == 1 })
+	s.Eventually("the second to queue", func() bool { return len(decode[lockJSON](s.run(0, "status", "a", "--json")).Waiters) == 1 })
 	p.say("\n").exits(0).printed("^turn\nturn$")
+}
+
+// stopPastTheLease stops leash until its lease of "job" has run out, and gives its command a line meanwhile.
+func (s site) stopPastTheLease(p *process, grace time.Duration) *process {
+	s.Helper()
+	p.await("ready").signal(syscall.SIGUSR1).await("usr1").signal(syscall.SIGSTOP)
+	s.Eventually("the lease's end", func() bool { return s.Int("EXISTS", "job") == 0 })
+	time.Sleep(grace) // for a guard on a busy machine
+	p.say("")
+	time.Sleep(300 * time.Millisecond) // for a survivor to answer
+	return p.signal(syscall.SIGCONT)
 }
 
 // A pager that reads the terminal from the background stops leash in the same way, with SIGTTIN.
@@ -177,12 +172,7 @@ func TestCommandDoesNotOutliveTheLeaseOfAStoppedLeash(t *testing.T) {
 	t.Parallel()
 	s := anySite(t)
 	p := s.script("job --lease 3s", `trap "echo usr1" USR1; echo ready; until read line; do :; done; echo unguarded`)
-	p.await("ready").signal(syscall.SIGUSR1).await("usr1").signal(syscall.SIGSTOP)
-	redistest.Eventually(t, "the lease's end", func() bool { return s.Int("EXISTS", "job") == 0 })
-	time.Sleep(300 * time.Millisecond) // for a guard on a busy machine
-	p.say("")
-	time.Sleep(300 * time.Millisecond) // for a survivor to answer
-	p.signal(syscall.SIGCONT).exits(76).printed("stopped the command").hid("unguarded")
+	s.stopPastTheLease(p, 300*time.Millisecond).exits(76).printed("stopped the command").hid("unguarded")
 }
 
 func TestCommandOutlastsItsFirstLease(t *testing.T) {
@@ -227,7 +217,7 @@ func TestCommandDoesNotStartOnAShortLease(t *testing.T) {
 	t.Parallel()
 	s := realSite(t)
 	proxy := redistest.NewProxy(t, s.Addr)
-	s.url = proxy.URL()
+	s.URL = proxy.URL()
 	granted, deliver := proxy.HoldReply("3600000")
 	p := s.script("job --lease 1h --timeout 1m", "echo ran")
 	for s.Int("EXISTS", "job") == 0 { // the first reply may be NOSCRIPT

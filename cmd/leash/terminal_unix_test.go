@@ -11,6 +11,7 @@ import (
 
 	"github.com/creack/pty"
 
+	. "github.com/leash/leash/internal/test/harness"
 	"github.com/leash/leash/internal/test/redistest"
 )
 
@@ -34,15 +35,13 @@ func (s site) onTerminal(name string, args ...string) *session {
 	cmd := s.program(name, args...)
 	cmd.Env = append(cmd.Env, "PS1="+prompt, "TERM=dumb", "HISTFILE=", "PROMPT_COMMAND=")
 	keyboard, err := pty.Start(cmd)
-	if err != nil {
-		s.t.Fatal(err)
-	}
-	term, copied := &session{t: s.t, keyboard: keyboard}, make(chan struct{})
+	s.OK(err)
+	term, copied := &session{t: s.T, keyboard: keyboard}, make(chan struct{})
 	go func() { _, _ = io.Copy(&term.screen, keyboard); close(copied) }()
-	s.t.Cleanup(func() {
+	s.Cleanup(func() {
 		_ = cmd.Wait() // the test's context has killed it
-		if s.t.Failed() {
-			s.t.Logf("the screen:\n%s", &term.screen)
+		if s.Failed() {
+			s.Logf("the screen:\n%s", &term.screen)
 		}
 		_ = keyboard.Close()
 		<-copied
@@ -52,16 +51,14 @@ func (s site) onTerminal(name string, args ...string) *session {
 
 func (s site) shell() *session {
 	if _, err := exec.LookPath("bash"); err != nil {
-		s.t.Skip("no bash")
+		s.Skip("no bash")
 	}
 	return s.onTerminal("bash", "--norc", "--noprofile", "--noediting", "-i").expect(prompt)
 }
 
 func (s *session) press(keys string) *session {
 	s.t.Helper()
-	if _, err := s.keyboard.WriteString(keys); err != nil {
-		s.t.Fatal(err)
-	}
+	Equal(s.t, ErrorOf(s.keyboard.WriteString(keys)), nil)
 	return s
 }
 
@@ -119,7 +116,7 @@ func TestPipelineKeepsTheTerminalUntilTheCommandAsks(t *testing.T) {
 	term.enter(`"$LEASH" run job -- sh -c 'echo; exec sleep 100' | sh -c 'read line; echo ask""ing; read line </dev/tty; echo "pager:$line"; exec cat'`)
 	term.expect("asking").enter("one").expect("pager:one").press(ctrlZ).expect("Stopped", prompt)
 	term.enter("kill %1; echo kill''ed").expect("killed", prompt)
-	redistest.Eventually(t, "the release", func() bool { return s.Int("EXISTS", "job") == 0 })
+	s.Eventually("the release", func() bool { return s.Int("EXISTS", "job") == 0 })
 
 	term.enter(`"$LEASH" run job -- `+asker+` | cat`).expect("asking").enter("two").expect("got:two", prompt)
 }
@@ -147,7 +144,7 @@ func TestCommandSuspendedPastItsLeaseNeverRunsAgain(t *testing.T) {
 	s := anySite(t)
 	term := s.shell().enter(`"$LEASH" run job --lease 3s -- sh -c 'trap "echo wo""ke" CONT TERM; echo ask""ing; read line'`)
 	term.expect("asking").press(ctrlZ).expect("Stopped", prompt)
-	redistest.Eventually(t, "the lease's end", func() bool { return s.Int("EXISTS", "job") == 0 })
+	s.Eventually("the lease's end", func() bool { return s.Int("EXISTS", "job") == 0 })
 	term.enter("fg; echo status:$?").expect("stopped the command", "status:76").neverShowed("woke")
 }
 

@@ -5,11 +5,12 @@ import (
 	"strings"
 	"testing"
 
+	. "github.com/leash/leash/internal/test/harness"
 	"github.com/leash/leash/internal/test/redistest"
 )
 
 func TestMistakesNameTheirCause(t *testing.T) {
-	s := embeddedSite(t)
+	s := siteOn(t, Miniredis)
 	for line, cause := range map[string]string{
 		"stauts x":                         "did you mean status",
 		"status":                           "NAME is missing",
@@ -36,14 +37,12 @@ func TestMistakesNameTheirCause(t *testing.T) {
 		s.run(64, strings.Fields(line)...).printed("^leash: .*" + cause)
 	}
 	s.run(64, "status", "").printed("name is empty")
-	if keys := s.Keys(); len(keys) > 0 {
-		t.Errorf("the mistakes left %q", keys)
-	}
+	s.isEmpty()
 }
 
 func TestPasswordsAreNeverPrinted(t *testing.T) {
 	s := realSite(t, "--requirepass", "right")
-	s.url = "redis://:hunter2@" + s.Addr
+	s.URL = "redis://:hunter2@" + s.Addr
 	for _, c := range []struct {
 		status int
 		args   []string
@@ -54,13 +53,13 @@ func TestPasswordsAreNeverPrinted(t *testing.T) {
 		{69, []string{"doctor"}},
 		{69, []string{"demo"}},
 		{69, []string{"run", "x", "--", self(t)}},
-		{69, []string{"status", s.url}},
+		{69, []string{"status", s.URL}},
 		{69, []string{"status", "redis://:" + strings.Repeat("hunter2", 18) + "@" + s.Addr}}, // quoted in part
-		{64, []string{s.url, "ls"}},
+		{64, []string{s.URL, "ls"}},
 		{64, []string{"me:hunter2@" + s.Addr}},
-		{64, []string{"doctor", s.url}},
-		{64, []string{"ls", "-url=" + s.url}},
-		{64, []string{"ls", "--timeout", s.url}},
+		{64, []string{"doctor", s.URL}},
+		{64, []string{"ls", "-url=" + s.URL}},
+		{64, []string{"ls", "--timeout", s.URL}},
 		{64, []string{"ls", "--timeout", "redis://" + s.Addr + "?sentinel_password=hunter2"}},
 		{64, []string{"ls", "--url", "redis://:hunter2/x@" + s.Addr}},
 	} {
@@ -71,7 +70,7 @@ func TestPasswordsAreNeverPrinted(t *testing.T) {
 func TestOutageIsNotABusyLock(t *testing.T) {
 	server := redistest.Start(t)
 	server.Kill()
-	s := site{t: t, url: server.URL()}
+	s := siteAt(t, server.URL(), nil)
 	s.run(69, "run", "x", "--wait", "0", "--timeout", "0.3", "--", self(t)).printed("redis unavailable")
 }
 
@@ -100,7 +99,5 @@ func TestID(t *testing.T) {
 	s.run(0, "id", "clock", "--clock-floor", "--stripes", "2").printed(`^\d{16}$`)
 	s.run(0, "id", "orders", "-n", "2", "--order", "--digits", "3", "--utc-offset", "-03:30").printed(`^\d{14}-\d{3}\n\d{14}-\d{3}$`)
 	s.run(0, "id", "orders", "--order", "--digits", "3", "--utc-offset", "-3h30m")
-	if got := decode[[]string](s.run(0, "id", "big", "--start", "9007199254740993", "--json")); !slices.Equal(got, []string{"9007199254740993"}) {
-		t.Errorf("--json gave %q", got)
-	}
+	EqualSlices(t, decode[[]string](s.run(0, "id", "big", "--start", "9007199254740993", "--json")), "9007199254740993")
 }

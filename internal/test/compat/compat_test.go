@@ -104,14 +104,7 @@ func start(t *testing.T, program, url, action string) (line string, stop func())
 func build(t *testing.T, commit, tags string) string {
 	tree := t.TempDir()
 	archive, program := filepath.Join(tree, "tree.tar"), filepath.Join(tree, "peer.exe")
-	output, err := exec.Command("git", "-C", "../../..", "archive", "-o", archive, commit).CombinedOutput()
-	if err != nil {
-		giveUp := t.Skipf
-		if os.Getenv("CI") != "" {
-			giveUp = t.Fatalf
-		}
-		giveUp("this test needs git, and a clone that has commit %s: %v: %s", commit, err, output)
-	}
+	NeedsCommand(t, "git", "-C", "../../..", "archive", "-o", archive, commit) // a shallow clone lacks the commit
 	run := func(name string, args ...string) {
 		cmd := exec.Command(name, args...)
 		cmd.Dir, cmd.Env = tree, append(os.Environ(), "GOWORK=off")

@@ -9,4 +9,5 @@
 //   - A [Setup], through [Setup.New] or [RunOn], gives clients with leash's default options. The contract of the API is tested so.
 //   - [StartRedis], [StartCluster], [StartSentinel] and [At] give clients that neither renew nor give up within a test.
 //     A lock that is free was then released and did not expire, and a call that returns was ended by its own limit.
+//     [Fixture.ReportOutages] brings back the default outage timeout.
 package harness

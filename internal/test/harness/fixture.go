@@ -203,6 +203,14 @@ func Equal[T comparable](t testing.TB, got, want T) {
 	}
 }
 
+// EqualSlices requires that got has the elements of want, in that order.
+func EqualSlices[T comparable](t testing.TB, got []T, want ...T) {
+	t.Helper()
+	if !slices.Equal(got, want) {
+		t.Fatalf("got %#v, want %#v", got, want)
+	}
+}
+
 // Between requires that least <= got <= most.
 func Between[T ~int | ~int64](t testing.TB, what string, got, least, most T) {
 	t.Helper()

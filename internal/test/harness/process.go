@@ -81,6 +81,20 @@ func SpawnCommand(t testing.TB, child *exec.Cmd) *Process {
 	return p
 }
 
+// NeedsCommand skips the test unless the command succeeds. In CI, where nothing may be missing, it fails the test.
+func NeedsCommand(t testing.TB, name string, args ...string) {
+	t.Helper()
+	output, err := exec.Command(name, args...).CombinedOutput()
+	if err == nil {
+		return
+	}
+	const format = "this test needs %s %q to work: %v: %s"
+	if os.Getenv("CI") != "" {
+		t.Fatalf(format, name, args, err, output)
+	}
+	t.Skipf(format, name, args, err, output)
+}
+
 // Kill sends SIGKILL, and waits for the child's end.
 func (p *Process) Kill() { _, _ = p.Process.Kill(), p.Wait() }
 
