@@ -2,7 +2,6 @@ package leashotel_test
 
 import (
 	"context"
-	"maps"
 	"testing"
 
 	"github.com/leash/leash"
@@ -14,11 +13,9 @@ func TestATimeoutHasItsCause(t *testing.T) {
 	for _, cause := range []error{nil, leash.ErrNotAcquired, leash.ErrUnavailable} {
 		observe(t.Context(), leash.Event{Op: "acquire", Kind: "lock", Err: context.DeadlineExceeded, Cause: cause})
 	}
-	if got := b.series(); !maps.Equal(got, map[string]int64{
+	b.wantSeries(map[string]int64{
 		"leash.lock.wait.duration kind=lock,outcome=timeout":                    1,
 		"leash.lock.wait.duration cause=not_acquired,kind=lock,outcome=timeout": 1,
 		"leash.lock.wait.duration cause=unavailable,kind=lock,outcome=timeout":  1,
-	}) {
-		t.Errorf("the metrics are %v", got)
-	}
+	})
 }

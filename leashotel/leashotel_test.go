@@ -2,7 +2,6 @@ package leashotel_test
 
 import (
 	"context"
-	"errors"
 	"fmt"
 	"maps"
 	"slices"
@@ -19,7 +18,7 @@ import (
 
 	"github.com/leash/leash"
 	"github.com/leash/leash/idgen"
-	"github.com/leash/leash/internal/test/redistest"
+	. "github.com/leash/leash/internal/test/harness"
 	"github.com/leash/leash/leashotel"
 	"github.com/leash/leash/leashtest"
 )
@@ -46,9 +45,7 @@ func (b backend) observer(opts ...leashotel.Option) func(context.Context, leash.
 
 func (b backend) collect() (metrics []metricdata.Metrics) {
 	var collected metricdata.ResourceMetrics
-	if err := b.reader.Collect(b.t.Context(), &collected); err != nil {
-		b.t.Fatal(err)
-	}
+	Equal(b.t, b.reader.Collect(b.t.Context(), &collected), nil)
 	for _, scope := range collected.ScopeMetrics {
 		metrics = append(metrics, scope.Metrics...)
 	}
@@ -73,6 +70,13 @@ func (b backend) series() map[string]int64 {
 	return values
 }
 
+func (b backend) wantSeries(want map[string]int64) {
+	b.t.Helper()
+	if got := b.series(); !maps.Equal(got, want) {
+		b.t.Errorf("the metrics are %v, want %v", got, want)
+	}
+}
+
 func encode(set attribute.Set) string {
 	return strings.ReplaceAll(set.Encoded(attribute.DefaultEncoder()), "leash.", "")
 }
@@ -85,22 +89,18 @@ func must[T any](value T, err error) T {
 }
 
 func TestLocksAndIDsAreMeasuredAndTraced(t *testing.T) {
-	b := newBackend(t)
-	client := leashtest.NewServer(t).Client(leash.WithObserver(b.observer()))
+	f, b := Miniredis.New(t), newBackend(t)
+	client := f.Client(leash.WithObserver(b.observer()))
 	request, parent := b.tracers.Tracer("test").Start(t.Context(), "request")
 	ctx, cancel := context.WithCancel(request)
 	defer cancel()
 
 	hold := must(client.GetLock("a\xff").Lock(ctx))
 	must(client.GetMutex("kept").Lock(ctx))
-	if _, err := client.GetLock("a\xff").TryLock(ctx); !errors.Is(err, leash.ErrNotAcquired) {
-		t.Fatal(err)
-	}
+	f.Refused(ctx, client.GetLock("a\xff"), leash.ErrNotAcquired)
 	must(client.GetIDGenerator("ids", idgen.Block(1)).Next(ctx))
 	cancel() // a release counts even after its request has ended
-	if err := hold.Unlock(); err != nil {
-		t.Fatal(err)
-	}
+	f.OK(hold.Unlock())
 
 	want := map[string]int64{
 		"leash.lock.wait.duration kind=lock,outcome=ok":           1,
@@ -114,10 +114,8 @@ func TestLocksAndIDsAreMeasuredAndTraced(t *testing.T) {
 		"leash.id.blocks kind=sequence":                           1,
 		"leash.id.reserve.duration kind=sequence,outcome=ok":      1,
 	}
-	redistest.Eventually(t, "the block's span", func() bool { return len(b.spans.Ended()) >= 5 })
-	if got := b.series(); !maps.Equal(got, want) {
-		t.Errorf("the metrics are %v", got)
-	}
+	f.Eventually("the block's span", func() bool { return len(b.spans.Ended()) >= 5 })
+	b.wantSeries(want)
 	var spans []string
 	for _, span := range b.spans.Ended() {
 		spans = append(spans, fmt.Sprint(span.Name(), " ", encode(attribute.NewSet(span.Attributes()...)), " ", span.Status().Code))
@@ -126,15 +124,13 @@ func TestLocksAndIDsAreMeasuredAndTraced(t *testing.T) {
 		}
 	}
 	slices.Sort(spans)
-	if !slices.Equal(spans, []string{
+	EqualSlices(t, spans,
 		"leash.acquire kind=lock,name=a\uFFFD,outcome=not_acquired Unset",
 		"leash.acquire kind=lock,name=a\uFFFD,outcome=ok Unset",
 		"leash.acquire kind=mutex,name=kept,outcome=ok Unset",
 		"leash.hold kind=lock,name=a\uFFFD,outcome=ok Unset",
 		"leash.reserve kind=sequence,name=ids,outcome=ok Unset",
-	}) {
-		t.Errorf("the spans are %q", spans)
-	}
+	)
 }
 
 func TestOutageCountsFailedRenewalsAndOneLoss(t *testing.T) {
@@ -206,14 +202,10 @@ func TestPermitsAndKeptResultsAreNoLocks(t *testing.T) {
 		"leash.ratelimit.duration kind=rate limiter,outcome=ok":           2,
 		"leash.ratelimit.duration kind=rate limiter,outcome=not_acquired": 1,
 	}
-	if got := b.series(); !maps.Equal(got, want) {
-		t.Errorf("got %v, want %v", got, want)
-	}
+	b.wantSeries(want)
 	var names []string
 	for _, span := range b.spans.Ended() {
 		names = append(names, span.Name())
 	}
-	if want := []string{"leash.result", "leash.permit", "leash.permit", "leash.permit"}; !slices.Equal(names, want) {
-		t.Errorf("the spans are %q, want %q", names, want)
-	}
+	EqualSlices(t, names, "leash.result", "leash.permit", "leash.permit", "leash.permit")
 }

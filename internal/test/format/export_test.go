@@ -34,9 +34,7 @@ func TestExportString(t *testing.T) {
 
 		raw := []byte("\x00\x00\x00\x00\x00\x00\x01\x02" + "\x00\x09" + "app:stock" + s.holder(""))
 		raw = binary.BigEndian.AppendUint32(raw, crc32.ChecksumIEEE(raw))
-		if want := "leash1." + base64.RawURLEncoding.EncodeToString(raw); got != want {
-			s.Fatalf("Export gave %s, want %s", got, want)
-		}
+		Equal(s, got, "leash1."+base64.RawURLEncoding.EncodeToString(raw))
 	})
 }
 

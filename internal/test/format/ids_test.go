@@ -1,7 +1,6 @@
 package format
 
 import (
-	"errors"
 	"fmt"
 	"slices"
 	"testing"
@@ -73,9 +72,7 @@ func TestARewindIsRecordedInPlaceOfTheNumber(t *testing.T) {
 			s.OK(err)
 			s.redis.Do(lose...)
 			_, err = ids.Next(s.Ctx)
-			if !errors.Is(err, idgen.ErrRewound) {
-				s.Fatalf("got %v, want ErrRewound", err)
-			}
+			s.Is(err, idgen.ErrRewound)
 			return ids
 		}
 		ids := rewind(nil, "SET", key, "4")

@@ -101,9 +101,7 @@ func TestElectionOfAnotherClient(t *testing.T) {
 		office := s.client.GetElection("stock")
 		leader, err := office.Leader(s.Ctx)
 		s.OK(err)
-		if leader != (election.Leader{ID: "old", Term: 9000000000000001}) {
-			s.Fatalf("the leader is %+v", leader)
-		}
+		Equal(s, leader, election.Leader{ID: "old", Term: 9000000000000001})
 
 		// The client's Close ends both.
 		go func() { _ = office.Run(s.Ctx, "new", Nothing) }()

@@ -89,9 +89,7 @@ func (s *store) holder(ending string) string {
 func (s *store) wantKeys(want ...string) {
 	s.Helper()
 	slices.Sort(want)
-	if got := s.redis.Keys(); !slices.Equal(got, want) {
-		s.Fatalf("the keys are %q, want %q", got, want)
-	}
+	EqualSlices(s, s.redis.Keys(), want...)
 }
 
 func (s *store) wantHash(want map[string]string) {
@@ -103,9 +101,7 @@ func (s *store) wantHash(want map[string]string) {
 
 func (s *store) wantText(key, want string) {
 	s.Helper()
-	if got := s.redis.Text("GET", key); got != want {
-		s.Fatalf("%s holds %q, want %q", key, got, want)
-	}
+	Equal(s, s.redis.Text("GET", key), want)
 }
 
 // wantTTL allows for half of it having passed.
@@ -145,8 +141,6 @@ func (s *store) overhear(sharded ...string) func(want ...string) {
 			got = append(got, m.Channel+" "+m.Message)
 		}
 		got = got[:len(got)-1]
-		if !slices.Equal(slices.Sorted(slices.Values(got)), slices.Sorted(slices.Values(want))) {
-			s.Fatalf("the messages were %q, want %q", got, want)
-		}
+		EqualSlices(s, slices.Sorted(slices.Values(got)), slices.Sorted(slices.Values(want))...)
 	}
 }

@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/leash/leash"
+	. "github.com/leash/leash/internal/test/harness"
 	"github.com/leash/leash/internal/test/redistest"
 )
 
@@ -67,7 +68,7 @@ func (r *round) overload() {
 	s.kind.want.kind, s.kind.want.names = "rushed "+s.kind.want.kind, []string{rushName}
 	for _, p := range r.shops {
 		p.crash() // a new client knows today's masters
-		r.eventually(p.name+" connecting", func(ctx context.Context) error { return s.kind.get(p.client()).Do(ctx, nothing) })
+		r.eventually(p.name+" connecting", func(ctx context.Context) error { return s.kind.get(p.client()).Do(ctx, Nothing) })
 		p.eachPath(func(proxy *redistest.Proxy) { proxy.SetDelay(rushRTT) })
 		defer p.eachPath(func(proxy *redistest.Proxy) { proxy.SetDelay(0) })
 	}

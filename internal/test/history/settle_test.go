@@ -28,11 +28,11 @@ func (r *round) settle() {
 			"the write lock": readWrite.WriteLock(),
 		} {
 			probes.Go(func() {
-				r.eventually(p.name+" taking "+what, func(ctx context.Context) error { return lock.Do(ctx, nothing) })
+				r.eventually(p.name+" taking "+what, func(ctx context.Context) error { return lock.Do(ctx, Nothing) })
 			})
 		}
 		probes.Go(func() {
-			r.eventually(p.name+" leading", func(ctx context.Context) error { return client.GetElection(officeName).Run(ctx, p.name, nothing) })
+			r.eventually(p.name+" leading", func(ctx context.Context) error { return client.GetElection(officeName).Run(ctx, p.name, Nothing) })
 		})
 		probes.Go(func() { r.eventually(p.name+" renewing", func(ctx context.Context) error { return outlast(ctx, p) }) })
 		probes.Go(func() {
@@ -44,7 +44,7 @@ func (r *round) settle() {
 			hotLockName: p.client().GetLock(hotLockName), hotMutexName: p.client().GetMutex(hotMutexName),
 		} {
 			probes.Go(func() {
-				r.eventually(p.name+" taking the "+name, func(ctx context.Context) error { return lock.Do(ctx, nothing) })
+				r.eventually(p.name+" taking the "+name, func(ctx context.Context) error { return lock.Do(ctx, Nothing) })
 			})
 		}
 	}
@@ -69,8 +69,6 @@ func (r *round) eventually(what string, attempt func(context.Context) error) {
 		}
 	}
 }
-
-func nothing(context.Context) error { return nil }
 
 // outlast keeps a lock for longer than its first lease.
 func outlast(ctx context.Context, p *process) error {

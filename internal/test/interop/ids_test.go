@@ -3,7 +3,6 @@
 package interop
 
 import (
-	"errors"
 	"math"
 	"slices"
 	"strings"
@@ -12,6 +11,7 @@ import (
 
 	"github.com/leash/leash"
 	"github.com/leash/leash/idgen"
+	. "github.com/leash/leash/internal/test/harness"
 )
 
 func sharedAtomicLong(s *pair) {
@@ -51,9 +51,7 @@ func sharedIDGenerator(s *pair) {
 	})
 	s.sub("java-first", func(s *pair) {
 		s.java().want("1 1", "drawIds", s.Key, 1)
-		if _, err := s.Client().GetAtomicLong(s.Key).GetAndDelete(s.Ctx); !errors.Is(err, leash.ErrInvalid) {
-			s.Fatalf("deleting the counter of Java's generator gave %v, want ErrInvalid", err)
-		}
+		s.Is(ErrorOf(s.Client().GetAtomicLong(s.Key).GetAndDelete(s.Ctx)), leash.ErrInvalid)
 		expect(s, int64(5001))(s.Client().GetIDGenerator(s.Key).Next(s.Ctx))
 	})
 	s.sub("initialised", func(s *pair) {
@@ -69,23 +67,17 @@ func sharedIDGenerator(s *pair) {
 		ids, java := s.Client().GetIDGenerator(s.Key, idgen.Start(1), idgen.Block(1)), s.java()
 		expect(s, int64(1))(ids.Next(s.Ctx))
 		s.OK(s.Client().GetAtomicLong(s.Key).Set(s.Ctx, 1))
-		if _, err := ids.Next(s.Ctx); !errors.Is(err, idgen.ErrRewound) {
-			s.Fatalf("a counter that was set back gave %v, want ErrRewound", err)
-		}
+		s.Is(ErrorOf(ids.Next(s.Ctx)), idgen.ErrRewound)
 		// Redisson reports no error: it repeats its script until that succeeds.
 		before := s.redis.Calls("incrby")
 		drawing := java.start("drawIds", s.Key, 1)
 		s.Eventually("Java's retries", func() bool { return drawing.finished() || s.redis.Calls("incrby") > before+10 })
 		s.OK(ids.AdvanceTo(s.Ctx, 1000))
-		if got := drawing.wait(); got != "1000 1000" {
-			s.Fatalf("Java drew %s from a counter that went back", got)
-		}
+		Equal(s, drawing.wait(), "1000 1000")
 	})
 	s.sub("other-layout", func(s *pair) {
 		s.java().want("1 1", "drawIds", s.Key, 1)
-		if _, err := s.Client().GetIDGenerator(s.Key, idgen.Step(10)).Next(s.Ctx); !errors.Is(err, idgen.ErrConflict) {
-			s.Fatalf("a stepped generator on Java's name gave %v, want ErrConflict", err)
-		}
+		s.Is(ErrorOf(s.Client().GetIDGenerator(s.Key, idgen.Step(10)).Next(s.Ctx)), idgen.ErrConflict)
 	})
 }
 

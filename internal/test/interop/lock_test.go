@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/leash/leash"
+	. "github.com/leash/leash/internal/test/harness"
 )
 
 const depth = 3
@@ -57,9 +58,7 @@ func awkwardNames(s *pair) {
 			hold := s.Lock(client.GetLock(short, leash.RedissonTokens()))
 			waiting := s.parkJava(java, lockChannel, "lockAndGetToken", name)
 			s.OK(hold.Unlock())
-			if token := waiting.wait(); token != "2" {
-				s.Fatalf("Java's token is %s, want 2", token)
-			}
+			Equal(s, waiting.wait(), "2")
 			java.do("unlock", "fenced", name)
 
 			hold = s.Lock(client.GetReadWriteLock(short).ReadLock())
@@ -152,9 +151,7 @@ func (s *pair) wantLost(hold *leash.Hold) {
 	if cause := context.Cause(hold.Context()); !errors.Is(cause, leash.ErrLost) {
 		s.Fatalf("the hold ended with %v, want ErrLost", cause)
 	}
-	if err := hold.Unlock(); !errors.Is(err, leash.ErrLost) {
-		s.Fatalf("Unlock gave %v, want ErrLost", err)
-	}
+	s.Is(hold.Unlock(), leash.ErrLost)
 }
 
 func oneTokenSeries(s *pair) {

@@ -360,9 +360,7 @@ func testLostMessages(f *Fixture) {
 	sent := proxy.Count(SHA("once/forget"))
 	proxy.DropReply(SHA("once/forget"))
 	f.Is(ErrorOf(job(c).Forget(f.Ctx)), leash.ErrUnknownOutcome)
-	if sent() != 1 {
-		f.Errorf("it was sent %d times", sent())
-	}
+	Equal(f, sent(), 1)
 }
 
 // testDeposedRun takes the key from a run that does not notice, as an eviction would.
