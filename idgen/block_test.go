@@ -225,3 +225,17 @@ func TestABlockCountsOnlyOnceReplicasHaveIt(t *testing.T) {
 	replica.Resume()
 	Equal(f, next(f, all[0]), 2)
 }
+
+// If a failover brought the first stripe's field back, a stripe that is lost later would count again from there.
+func TestAStripeStaysPendingUntilReplicasKnowThatItIsNot(t *testing.T) {
+	f := Standalone.New(t)
+	replica := f.Server.AddReplica()
+	ids := f.Client(leash.WithReplicaAck(1, 500*time.Millisecond)).GetIDGenerator("s", counts, idgen.Block(1), idgen.Stripes(3))
+	f.OK(ids.AdvanceTo(f.Ctx, 1))
+	for _, key := range stripeKeys()[:2] {
+		f.Server.Do("HSET", key, "pending:1", "1")
+	}
+	replica.Pause()
+	f.Is(ErrorOf(ids.Next(f.Ctx)), leash.ErrNotReplicated)
+	Equal(f, f.Server.Int("HEXISTS", stripeKeys()[1], "pending:1"), 1)
+}
