@@ -56,17 +56,13 @@ const (
 
 func (d demo) tidy(ctx context.Context, admin *link.Link) error {
 	for _, name := range []string{stockName, lockName, ordersName, jobName} {
-		for _, key := range keysOf(d.prefix, name) {
+		for _, key := range []string{d.prefix + name, keys.Queue(d.prefix + name)} {
 			if _, err := admin.Run(ctx, link.Call{Args: []string{"DEL"}, Keys: []string{key}}); err != nil {
 				return fmt.Errorf("removing the demo's keys: %w", err)
 			}
 		}
 	}
 	return nil
-}
-
-func keysOf(prefix, name string) []string {
-	return []string{prefix + name, keys.Queue(prefix + name)}
 }
 
 // open makes clients that stand for separate processes, and returns the function that closes them.

@@ -25,53 +25,53 @@ type queue struct {
 	senders int
 }
 
-// batchWaiter is what a caller needs to wait in a queue. Allocating one for each call would cost a busy client about a tenth more CPU time.
-type batchWaiter struct {
-	request request
-	timer   *time.Timer
-}
+// deadlineSlack is by how much a batched call may overrun a deadline that is about the outage timeout away.
+const deadlineSlack = 10 * time.Millisecond
 
-// sendInBatch queues the request, and waits for its outcome.
+// sendInBatch queues a copy of the request, and waits for its outcome.
 func (l *Link) sendInBatch(ctx context.Context, deadline time.Time, q *queue, r *request) {
 	left := time.Until(deadline)
 	if left <= 0 || ctx.Err() != nil {
 		r.err = unsentError{context.DeadlineExceeded}
 		return
 	}
-	w, reused := l.batchWaiters.Get().(*batchWaiter)
-	if !reused {
-		w = &batchWaiter{timer: time.NewTimer(left)}
+	// A timer for each call would slow a busy client by a tenth. Most calls need none, because their sender started
+	// no later than they arrive, and gives up after the outage timeout. A WAIT, a troubled connection or a full limit can keep them longer.
+	var timeUp <-chan time.Time
+	if left < l.config.Outage-deadlineSlack || r.call.Replicated || l.troubled() || q.limit.full() {
+		timeUp = time.After(left)
 	}
-	queued := &w.request
-	*queued = r.detach()
+	queued := l.spareRequests.Get().(*request)
+	*queued = request{call: r.call, route: r.route, redirected: r.redirected, done: queued.done}
 	needsSender := q.add(queued)
 	if needsSender {
 		l.goOrRun(func() { l.sendBatch(q) })
 	}
-	w.timer.Reset(left)
 	select {
 	case <-queued.done:
 		r.reply, r.err = queued.reply, queued.err
-		w.timer.Stop()
-		l.batchWaiters.Put(w) // Its sender has finished with it. One that is abandoned is never used again.
+		l.spareRequests.Put(queued) // Its sender has finished with it. One that is abandoned is never used again.
 		return
 	case <-ctx.Done():
-		w.timer.Stop()
-	case <-w.timer.C:
+	case <-timeUp:
 	}
 	// The caller races with a sender for the request. If the caller wins, the call is never written.
 	// If the sender wins, the call may run, and the caller is told when it has settled.
 	withdrawn := q.withdraw(queued)
 	if withdrawn {
 		r.err = unsentError{context.DeadlineExceeded}
-	} else {
-		r.err, r.settled = context.DeadlineExceeded, queued.done
+		return
 	}
+	settled := make(chan struct{})
+	r.err, r.settled = context.DeadlineExceeded, settled
+	l.goOrRun(func() { <-queued.done; close(settled) })
 }
 
 // sendBatch is the work of one sender.
 func (l *Link) sendBatch(q *queue) {
-	err := l.admit(l.life, q.limit)
+	ctx, cancel := context.WithTimeout(l.life, l.config.Outage)
+	defer cancel()
+	err := l.admit(ctx, q.limit)
 	runtime.Gosched() // Callers that are ready to run can join this batch.
 	batch := q.take()
 	requests := combine(batch)
@@ -84,15 +84,15 @@ func (l *Link) sendBatch(q *queue) {
 		l.exchangeReplicated(q.address, requests)
 		q.limit.release()
 	default:
-		ctx, cancel := context.WithTimeout(l.life, l.config.Outage)
-		defer cancel()
 		l.exchangeShared(ctx, q.limit, requests...)
 	}
 	for _, r := range requests {
-		r.shareOutcome()
+		if r.steps != nil {
+			r.shareOutcome()
+		}
 	}
 	for _, r := range batch {
-		close(r.done)
+		r.done <- struct{}{}
 	}
 }
 

@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"slices"
 	"strconv"
+	"sync"
 )
 
 const (
@@ -12,12 +13,13 @@ const (
 	mostSteps = 64
 	// stepKeys is how many keys each step has, as scripts/combine/steps.lua expects.
 	stepKeys = 2
-	// usualStepArgs only sizes a slice.
-	usualStepArgs = 8
 )
 
 // errStepFailed is the outcome of a step that raised an error inside a combined call. It never reaches a caller.
 var errStepFailed = errors.New("a step of a combined call failed")
+
+// combinedRequests has empty *requests whose slices have grown to fit a batch.
+var combinedRequests = sync.Pool{New: func() any { return new(request) }}
 
 // isStep reports whether the call can run as a step of its script's Combined script.
 func (c *Call) isStep() bool {
@@ -35,13 +37,10 @@ func combine(batch []*request) []*request {
 		i := slices.IndexFunc(requests, r.fits)
 		if i < 0 {
 			i = len(requests)
-			steps := min(len(batch), mostSteps)
-			requests = append(requests, &request{steps: make([]*request, 0, steps), call: Call{
-				Script: r.call.Script.Combined, Replicated: r.call.Replicated,
-				Keys: make([]string, 0, steps*stepKeys), Args: make([]string, 0, steps*usualStepArgs),
-			}})
+			requests = append(requests, combinedRequests.Get().(*request))
 		}
 		call := &requests[i].call
+		call.Script, call.Replicated = r.call.Script.Combined, r.call.Replicated
 		call.Keys = append(call.Keys, r.call.Keys...)
 		call.Args = append(call.Args, strconv.Itoa(r.call.Script.Step), strconv.Itoa(len(r.call.Args)))
 		call.Args = append(call.Args, r.call.Args...)
@@ -57,7 +56,7 @@ func (r *request) fits(combined *request) bool {
 		!slices.Contains(combined.call.Keys, r.call.key())
 }
 
-// shareOutcome gives each step of a combined call its own part of the outcome. Other requests have no steps.
+// shareOutcome gives each step of a combined call its own part of the outcome. The combined request must not be used after that.
 func (r *request) shareOutcome() {
 	replies, _ := r.reply.ToArray()
 	for i, step := range r.steps {
@@ -74,4 +73,6 @@ func (r *request) shareOutcome() {
 			step.reply.RedisMessage = replies[i]
 		}
 	}
+	*r = request{steps: r.steps[:0], call: Call{Keys: r.call.Keys[:0], Args: r.call.Args[:0]}}
+	combinedRequests.Put(r)
 }

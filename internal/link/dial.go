@@ -74,14 +74,14 @@ func (l *Link) dial(ctx context.Context, address string, dialer *net.Dialer, con
 		return nil, unsentError{err}
 	}
 	disown := context.AfterFunc(l.generation.Load().ctx, func() { _ = conn.Close() })
-	return linkConn{Conn: conn, disown: disown, inFlight: &l.inFlight}, nil
+	return linkConn{Conn: conn, disown: disown, roundTrips: &l.roundTrips}, nil
 }
 
 // linkConn is a socket of the Link's. Its generation closes it, unless it is closed before.
 type linkConn struct {
 	net.Conn
-	disown   func() bool
-	inFlight *atomic.Int32
+	disown     func() bool
+	roundTrips *atomic.Int32
 }
 
 func (c linkConn) Close() error {
@@ -89,10 +89,10 @@ func (c linkConn) Close() error {
 	return c.Conn.Close()
 }
 
-// Write yields first, while many calls are in flight. Otherwise each caller that a reply wakes
+// Write yields first, while many round trips are under way. Otherwise each caller that a reply wakes
 // would wake rueidis's writer by itself, and pay a system call for its one command.
 func (c linkConn) Write(p []byte) (int, error) {
-	if c.inFlight.Load() >= busyCalls {
+	if c.roundTrips.Load() >= busyCalls {
 		runtime.Gosched()
 	}
 	return c.Conn.Write(p)

@@ -57,11 +57,12 @@ type Link struct {
 	keyspace keyspace
 	outages  outages
 
-	// batchWaiters has *batchWaiters to use again. Links do not share them, as a timer must stay in its synctest bubble.
-	batchWaiters sync.Pool
+	// spareRequests has *requests for the batcher. Links do not share them, as a channel must stay in its synctest bubble.
+	spareRequests sync.Pool
 
 	inFlight      atomic.Int32 // inFlight counts the calls that are in Try, whether or not they have been written.
 	onceInFlight  atomic.Int32 // onceInFlight counts those of them that must not run twice.
+	roundTrips    atomic.Int32 // roundTrips counts the calls of exchange that are under way. A batch makes one.
 	troubledUntil atomic.Int64 // troubledUntil is a time by Link.now, or 0. See troubled.
 }
 
@@ -70,6 +71,7 @@ func New(config Config) *Link {
 	config.Options = config.safeOptions()
 	l := &Link{config: config, born: time.Now()}
 	l.slots.fallback, l.slots.byAddress = newMaster(""), map[string]*master{}
+	l.spareRequests.New = func() any { return &request{done: make(chan struct{}, 1)} }
 	l.life, l.end = context.WithCancel(context.Background())
 	l.generation.Store(l.newGeneration(time.Time{}))
 	return l

@@ -62,7 +62,8 @@ func (m *master) queuesFor(call *Call) *queues {
 // in order of arrival, and lets one leave in constant time.
 type inFlightLimit chan struct{}
 
-func (limit inFlightLimit) release() { <-limit }
+func (limit inFlightLimit) release()   { <-limit }
+func (limit inFlightLimit) full() bool { return len(limit) == cap(limit) }
 
 // admit waits for a permit. If it fails, it has taken none.
 func (l *Link) admit(ctx context.Context, limit inFlightLimit) error {

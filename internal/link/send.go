@@ -3,6 +3,7 @@ package link
 import (
 	"container/list"
 	"context"
+	"slices"
 	"time"
 
 	"github.com/redis/rueidis"
@@ -31,7 +32,7 @@ type request struct {
 	err     error
 	settled <-chan struct{}
 
-	// These two are set only in a copy. done is closed when its outcome may be read.
+	// These two are set only in the batcher's copy. done gets one element when the outcome may be read.
 	done  chan struct{}
 	place *list.Element // place is nil unless the request is in a queue. That queue's mutex guards it.
 
@@ -62,7 +63,7 @@ func (l *Link) sendShared(ctx context.Context, deadline time.Time, r *request) {
 	bounded, cancel := context.WithDeadline(ctx, deadline)
 	defer cancel()
 	limit := l.masterFor(r.call.key()).queuesFor(&r.call).shared.limit
-	if len(limit) == cap(limit) {
+	if limit.full() {
 		l.refreshSlots(refreshEvery) // The limit may be full only because the slot map is stale.
 	}
 	r.err = l.admit(bounded, limit)
@@ -74,24 +75,19 @@ func (l *Link) sendShared(ctx context.Context, deadline time.Time, r *request) {
 		return
 	}
 	// rueidis may block beyond the context, so another goroutine waits for it, and the caller can leave on time.
-	copied := r.detach()
-	started := l.Go(func() { l.exchangeShared(bounded, limit, &copied); close(copied.done) })
+	copied, done := &request{call: r.call}, make(chan struct{})
+	started := l.Go(func() { l.exchangeShared(bounded, limit, copied); close(done) })
 	if !started {
 		limit.release()
 		r.err = unsentError{rueidis.ErrClosing}
 		return
 	}
 	select {
-	case <-copied.done:
+	case <-done:
 		r.reply, r.err = copied.reply, copied.err
 	case <-bounded.Done():
-		r.err, r.settled = bounded.Err(), copied.done
+		r.err, r.settled = bounded.Err(), done
 	}
-}
-
-// detach returns a copy of the request for another goroutine.
-func (r *request) detach() request {
-	return request{call: r.call, route: r.route, redirected: r.redirected, done: make(chan struct{})}
 }
 
 // troubled reports whether rueidis might overrun a context, behind another caller's dial,
@@ -133,7 +129,7 @@ func (l *Link) exchangeShared(ctx context.Context, limit inFlightLimit, requests
 // Every call reaches Redis through it. The requests are for one master, and all or none of them are Replicated.
 func (l *Link) exchange(ctx context.Context, client rueidis.Client, requests ...*request) {
 	first := &requests[0].call
-	commands := make([]rueidis.Completed, 0, len(requests))
+	commands := make([]rueidis.Completed, 0, 1) // One command stays on the stack, because DoMulti is given a copy.
 	for _, r := range requests {
 		if r.redirected.asking {
 			commands = append(commands, client.B().Asking().Build())
@@ -147,11 +143,13 @@ func (l *Link) exchange(ctx context.Context, client rueidis.Client, requests ...
 
 	m, sent := l.masterFor(first.key()), l.now()
 	m.asked(sent)
+	l.roundTrips.Add(1)
+	defer l.roundTrips.Add(-1)
 	var results []rueidis.RedisResult
 	if len(commands) == 1 {
 		results = []rueidis.RedisResult{client.Do(ctx, commands[0])}
 	} else {
-		results = client.DoMulti(ctx, commands...)
+		results = client.DoMulti(ctx, slices.Clone(commands)...)
 	}
 	m.ended(sent, l.now(), results[0].NonRedisError())
 

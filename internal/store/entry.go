@@ -52,5 +52,6 @@ func (r *Redis) entryWith(flags int, inShard bool) string {
 	if inShard {
 		flags += flagInShard
 	}
-	return strconv.FormatFloat(float64(r.config.EntryLasts.Milliseconds())+float64(flags)/1024, 'f', -1, 64)
+	fraction := strconv.AppendFloat(make([]byte, 0, 16), float64(flags)/1024, 'f', -1, 64)
+	return r.entryMillis + string(fraction[1:]) // That drops the zero before the point.
 }

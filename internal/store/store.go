@@ -26,7 +26,7 @@ type Config struct {
 	Prefix string
 	// ClientID is the UUID with which this client's owners start.
 	ClientID string
-	// EntryLasts is how long an entry in a queue lasts unless it is renewed. It is whole milliseconds.
+	// EntryLasts is how long an entry in a queue lasts unless it is renewed.
 	EntryLasts time.Duration
 	// WithoutJava leaves Redisson's channels and hold keys alone.
 	WithoutJava bool
@@ -42,6 +42,7 @@ type Redis struct {
 	hub         *wake.Hub
 	wakePrefix  string
 	wakeChannel string
+	entryMillis string
 
 	barriers   barriers
 	headStarts task.Group // headStarts has a goroutine for each release that has yet to wake the queue.
@@ -52,7 +53,7 @@ type Redis struct {
 
 // New does no I/O. End the store with Flush, then close the Link, and then call Close.
 func New(config Config) *Redis {
-	r := &Redis{config: config, link: config.Link, wakePrefix: keys.WakePrefix(config.Prefix)}
+	r := &Redis{config: config, link: config.Link, wakePrefix: keys.WakePrefix(config.Prefix), entryMillis: Millis(config.EntryLasts)}
 	r.wakeChannel = r.wakePrefix + config.ClientID
 	r.hub = wake.NewHub(r.link, config.Log, r.wakeChannel)
 	return r
