@@ -75,7 +75,7 @@ func New(conn rueidis.ClientOption, opts ...Option) (*Client, error) {
 	s.observer = s.observer.Guarded(s.log)
 	id := uuid.NewString()
 	redis := store.New(store.Config{
-		Link: l, Prefix: s.prefix, ClientID: id, EntryLasts: s.heartbeat * 5 / 2, WithoutJava: s.withoutJava,
+		Link: l, Prefix: s.prefix, ClientID: id, EntryLasts: s.entryLasts(), WithoutJava: s.withoutJava,
 		ReplicaAck: s.replicas > 0, Log: s.log,
 	})
 	c = &Client{

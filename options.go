@@ -67,6 +67,9 @@ func (s *settings) silence() time.Duration {
 	return min(max(min(s.lease/4, s.outage/3), time.Second), 10*time.Second)
 }
 
+// entryLasts is 2.5 s, so a queue entry outlives one heartbeat that fails, and a dead waiter delays the rest no longer.
+func (s *settings) entryLasts() time.Duration { return s.heartbeat * 5 / 2 }
+
 // defaultLoggers repeat a message at most once every ten seconds, except that no outage may lose its start or end.
 func defaultLoggers() (sampled, forOutages *zap.Logger) {
 	encoder := zapcore.NewConsoleEncoder(zap.NewDevelopmentEncoderConfig())

@@ -9,7 +9,8 @@ import (
 
 // Locker is what every kind of lock offers. It will not grow.
 type Locker interface {
-	// Lock waits until it holds the lock, ctx ends, or MaxWait passes. If it fails, it leaves nothing behind.
+	// Lock waits until it holds the lock, ctx ends, or MaxWait passes. If it fails, it holds nothing:
+	// what it has left in Redis is removed in the background, or at worst expires.
 	Lock(ctx context.Context) (*Hold, error)
 	// TryLock never waits for a holder: it returns ErrNotAcquired instead. It does keep trying through an outage.
 	TryLock(ctx context.Context) (*Hold, error)

@@ -51,8 +51,8 @@ type HandOff struct {
 	Owner string
 	// Attempt is the Number of the attempt that set the entry's deadline.
 	Attempt int
-	// Busy is for how long the lock has not been free.
-	Busy time.Duration
+	// HeldFor is for how long the lock has not been free.
+	HeldFor time.Duration
 }
 
 // Verdict is what the Backend made of an attempt.

@@ -44,8 +44,8 @@ type Renewed struct {
 type Release struct {
 	// Lease is the longest that the owner has asked for. A TTL well above it must be the application's own.
 	Lease time.Duration
-	// Busy is for how long the lock has not been free, as far as the caller knows. It limits a run of hand-offs.
-	Busy time.Duration
+	// HeldFor is for how long the lock has not been free, as far as the caller knows. It limits a run of hand-offs.
+	HeldFor time.Duration
 	// Result, unless nil, is stored in the key in the same step.
 	Result *Result
 }

@@ -11,6 +11,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/leash/leash/idgen"
+	"github.com/leash/leash/internal/cli/survey"
 )
 
 // mostIDs is the limit of NextN.
@@ -21,6 +22,7 @@ type idFlags struct {
 
 	zone                               utcOffset
 	clockFloor, mustExist, order, peek bool
+	asJSON                             *bool
 }
 
 func idCommand(s *server) *cobra.Command {
@@ -48,17 +50,20 @@ Give the step and stripes that its other clients give.`,
 	flags.Var(&f.digits, "digits", "with --order: the digits after the dash")
 	flags.Var(&f.zone, "utc-offset", "with --order: the shift from UTC, as in +08:00")
 	flags.BoolVar(&f.peek, "peek", false, "show where the sequence stands, and take no ID")
-	asJSON := jsonFlag(cmd)
+	f.asJSON = jsonFlag(cmd)
 
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {
-		if f.peek {
-			return peek(cmd, s, args[0], *asJSON)
+		switch {
+		case f.peek && (cmd.Flags().Changed("count") || cmd.Flags().Changed("advance-to")):
+			return misuse(cmd, "--peek changes nothing, so it takes neither -n nor --advance-to")
+		case f.peek:
+			return s.withSurvey(f.printCounters)(cmd, args)
 		}
 		ids, err := f.draw(cmd, s, args[0])
 		switch {
 		case err != nil:
 			return err
-		case *asJSON:
+		case *f.asJSON:
 			return printJSON(ids) // as strings, because many readers of JSON round above 2^53
 		}
 		_, err = fmt.Println(strings.Join(ids, "\n"))
@@ -67,20 +72,12 @@ Give the step and stripes that its other clients give.`,
 	return cmd
 }
 
-func peek(cmd *cobra.Command, s *server, name string, asJSON bool) error {
-	if cmd.Flags().Changed("count") || cmd.Flags().Changed("advance-to") {
-		return misuse(cmd, "--peek changes nothing, so it takes neither -n nor --advance-to")
-	}
-	view, err := s.survey()
-	if err != nil {
-		return err
-	}
-	defer view.Close()
-	counters, err := view.Peek(cmd.Context(), name)
+func (f *idFlags) printCounters(ctx context.Context, view *survey.Survey, args []string) error {
+	counters, err := view.Peek(ctx, args[0])
 	switch {
 	case err != nil:
 		return err
-	case asJSON:
+	case *f.asJSON:
 		return printJSON(counters)
 	}
 	rows := [][]string{{"KEY", "RESERVED BELOW", "DEFINITION"}}

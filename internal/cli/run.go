@@ -16,6 +16,7 @@ import (
 	"github.com/leash/leash/internal/cli/job"
 	"github.com/leash/leash/internal/engine"
 	"github.com/leash/leash/internal/event"
+	"github.com/leash/leash/internal/task"
 	"github.com/leash/leash/watchdog"
 )
 
@@ -179,10 +180,7 @@ func (r *runner) firstDeadline(held context.Context) (time.Time, error) {
 		case status.TTL > lease-lease/3:
 			return asked.Add(min(status.TTL, lease) - r.grace()), nil
 		}
-		select {
-		case <-held.Done():
-		case <-time.After(20 * time.Millisecond): // no event tells of the extension
-		}
+		task.Sleep(held, 20*time.Millisecond) // No event tells of the extension.
 	}
 }
 

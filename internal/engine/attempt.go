@@ -102,9 +102,9 @@ func (q *waitQueue) askAsCaller(w *waiter) {
 	defer e.tasks.Add(-1)
 	a := q.policy.begin(w)
 	q.key.mu.Unlock()
-	answer, failure := e.backend.Acquire(w.ctx, earlier(a.began.Add(e.config.Outage), w.giveUp), a.pending.owner, a.Attempt)
+	answer, failure := e.backend.Acquire(w.ctx, earlier(a.began.Add(e.config.Outage), w.waitUntil), a.pending.owner, a.Attempt)
 	q.key.mu.Lock()
-	if failure != nil && w.overdue() && (failure.Retryable || isClosed(w.cancelled)) {
+	if failure != nil && w.overdue() && (failure.Retryable || task.IsClosed(w.cancelled)) {
 		failure = &backend.Failure{Err: errCallerLeft, MayHaveRun: failure.MayHaveRun}
 	}
 	q.settle(a, answer, failure)

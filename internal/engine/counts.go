@@ -93,7 +93,7 @@ func (g *grant) recountInBackground(version int) {
 
 // confirmReentry returns a nested hold once the backend has counted it. If that fails, it unlocks the hold.
 func (g *grant) confirmReentry(r *request, h *Hold) (*Hold, error) {
-	failure := g.recount(r.ctx, earlier(g.giveUpAt(g.deadline()), r.giveUp), h.nested.version)
+	failure := g.recount(r.ctx, earlier(g.giveUpAt(g.deadline()), r.waitUntil), h.nested.version)
 	err := h.checkLive()
 	if err == nil && failure != nil {
 		err = g.explainFailedReentry(r, failure)

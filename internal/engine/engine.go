@@ -5,8 +5,9 @@
 // and a Hold is one caller's part in a grant. A keyState has the grants of one key, and the wait queues in which
 // its waiters stand. docs/architecture.md follows one contended Lock through them.
 //
-// Mutexes are taken in the order keyState, watchdogGate, grant, Hold, and none is held over I/O or users' code.
-// A crowd of callers contends only for its keyState's mutex, which neither renewal nor the end of a lease needs.
+// Mutexes are taken in the order keyState, watchdogGate, grant, Hold, and none is held over I/O or users' code. The watchdog's
+// and the backend's own mutexes come last, as neither calls the engine under one. A crowd of callers contends only for
+// its keyState's mutex. Renewal does not need that, and neither does telling a holder of a loss.
 package engine
 
 import (

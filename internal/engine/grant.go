@@ -22,7 +22,7 @@ type grantState uint8
 
 // A grant leaves held once, for one of the other two states.
 const (
-	held      grantState = iota // Its lease is renewed.
+	held      grantState = iota // Its lease is in the watchdog's care.
 	releasing                   // Its last hold was unlocked or downgraded.
 	lost                        // Its holds have been told of a loss.
 )
@@ -39,13 +39,13 @@ type grant struct {
 	token        int64         // token is 0 if the grant is unfenced.
 	standsFor    *grant        // For a stand-in, this is the grant of its nested hold.
 	confirmed    time.Time     // confirmed is when the backend's answer arrived.
-	busy         time.Duration // busy is for how long the lock had been handed from holder to holder by then.
+	heldFor      time.Duration // heldFor is for how long the lock had been handed from holder to holder by then.
 	limit        int64         // limit is when FixedLease or MaxHold ends the grant, on the Engine's clock, or never.
 
 	// These are read with no mutex, so that no crowd can delay the news of a loss.
-	lease    atomic.Pointer[watchdog.Lease[*grant]] // lease is replaced at most once, after a hand-off.
-	trusted  atomic.Int64                           // The lease lasts at least until trusted, on the Engine's clock.
-	exported atomic.Bool                            // exported is set for good by a first holder's first Export.
+	lease        atomic.Pointer[watchdog.Lease[*grant]] // lease is replaced at most once, after a hand-off.
+	trustedUntil atomic.Int64                           // trustedUntil is a time on the Engine's clock that the lease is sure to reach.
+	exported     atomic.Bool                            // exported is set for good by a first holder's first Export.
 
 	// result is what the release stores. The holder sets it just before its Unlock.
 	result *backend.Result
@@ -57,7 +57,8 @@ type grant struct {
 	warned        bool     // warned is true once a long wait behind it has been logged.
 	stopWaits     bool     // stopWaits is true if Stop has ended the grant, and waits for its last Unlock.
 
-	// Callers take mu only while they have the keyState's mutex, so a loss waits for one of them at most.
+	// Calls that add or remove a hold take mu under the keyState's mutex, so a loss waits for one of them at most.
+	// A loss and a change of lease take mu without that mutex.
 	mu    sync.Mutex
 	state grantState
 	holds list[Hold] // holds has those not yet unlocked, oldest first. It changes under both mutexes, so either is enough to read it.
@@ -67,7 +68,7 @@ type grant struct {
 func (k *keyState) accept(p *pendingOwner, i int, w *waiter, answer backend.Answer, lease watchdog.Terms) *Hold {
 	g := &grant{
 		Target: w.Target, kind: w.kind, keyState: k, owner: p.owner.Companion(i), terms: w.terms, longestLease: p.longestLease,
-		token: answer.Token, standsFor: w.standsFor, confirmed: time.Now(), busy: p.handOff.Busy, limit: never,
+		token: answer.Token, standsFor: w.standsFor, confirmed: time.Now(), heldFor: p.handOff.HeldFor, limit: never,
 	}
 	if w.joins != nil {
 		g.token = w.joins.token
@@ -114,7 +115,7 @@ func (g *grant) watch(sent time.Time, terms watchdog.Terms) bool {
 		return false
 	}
 	g.lease.Store(lease)
-	g.trusted.Store(int64(lease.Deadline().Sub(e.epoch)))
+	g.trustedUntil.Store(int64(lease.Deadline().Sub(e.epoch)))
 	if old != nil {
 		old.Stop()
 	}
@@ -139,14 +140,14 @@ func (g *grant) deadline() time.Time {
 
 // checkLease ends an expired grant before the watchdog's timer does, as after a pause. It returns until when there is no need to check again.
 func (g *grant) checkLease(now int64) int64 {
-	trusted := g.trusted.Load()
+	trusted := g.trustedUntil.Load()
 	if now < trusted {
 		return trusted
 	}
 	trusted = int64(g.lease.Load().Deadline().Sub(g.engine.epoch))
 	switch {
 	case now < trusted:
-		g.trusted.Store(trusted)
+		g.trustedUntil.Store(trusted)
 	case trusted == g.limit:
 		g.expire(watchdog.ErrLimit)
 	default:

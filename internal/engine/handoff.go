@@ -21,7 +21,7 @@ type offer struct {
 	lasts   time.Duration
 }
 
-// noteHandOff only records the message, so one that is late or repeated changes nothing.
+// noteHandOff records the message, and leaves it to takeHandOff to judge it. One that is late or repeated only makes the queue ask.
 func (s *sharedEntry) noteHandOff(message backend.HandOff) bool {
 	if s.pending == nil || s.pending.owner.Name != message.Owner {
 		return false
@@ -31,31 +31,34 @@ func (s *sharedEntry) noteHandOff(message backend.HandOff) bool {
 }
 
 // takeHandOff trusts a hand-off only if it went to the entry as the last attempt set it, and that attempt was answered.
-// If another attempt has crossed the message, the attempt wins: it finds that the owner holds the lock, and brings a full lease.
-// Whenever the message is not trusted the queue asks, with the same result.
+// A message that comes during an attempt waits for the answer. If that attempt ran before the release, the message names it,
+// and is used once the refusal has come. If it ran after, it finds that the owner holds the lock, and brings a full lease.
+// Whenever the message is not trusted the queue asks, and gets a full lease in the same way.
 func (s *sharedEntry) takeHandOff(head *waiter) (served bool) {
 	q, p := s.queue, s.pending
 	if p == nil || p.handOff.Attempt != p.attempts || p.offer.attempt != p.attempts || head.terms != p.terms {
 		return false
 	}
-	trusted := p.offer.lasts - watchdog.Margin(p.terms.lease.Length)
-	if trusted-time.Since(p.offer.sent) < leastHandedOff {
+	// The holder is promised the margin of the lease that it asked for, however short this first one is.
+	trustFor := p.offer.lasts - watchdog.Margin(p.terms.lease.Length)
+	if trustFor-time.Since(p.offer.sent) < leastHandedOff {
 		return false
 	}
-	h := q.key.accept(p, 0, head, backend.Answer{Sent: p.offer.sent}, watchdog.Terms{Length: p.offer.lasts, Limit: trusted})
+	// With that Limit the watchdog never renews the short lease.
+	h := q.key.accept(p, 0, head, backend.Answer{Sent: p.offer.sent}, watchdog.Terms{Length: p.offer.lasts, Limit: trustFor})
 	if h == nil {
 		return false
 	}
 	s.pending = nil
 	q.key.engine.backend.StopWaking(p.owner)
-	q.key.engine.tasks.Go(h.grant.extend)
+	q.key.engine.tasks.Go(h.grant.replaceShortLease)
 	q.serve(head, h)
 	return true
 }
 
-// extend trades the short lease of a hand-off for a full one, which the watchdog then renews.
+// replaceShortLease trades the short lease of a hand-off for a full one, which the watchdog then renews.
 // If the holder's release overtakes it, it finds the owner gone and changes nothing. The grant is no longer held then, so nobody hears of a loss.
-func (g *grant) extend() {
+func (g *grant) replaceShortLease() {
 	owner, sent := g.currentOwner(), time.Now()
 	standing, _ := g.engine.backend.Extend(g.deadline(), backend.Renewal{Owner: owner, Lease: g.terms.lease.Length})
 	switch {
@@ -63,7 +66,7 @@ func (g *grant) extend() {
 	case standing != backend.Held:
 		g.expire(whyLost(standing))
 	case g.currentOwner() != owner:
-		g.extend() // An Export came meanwhile. An exporter also has a deadline of its own, which this call did not move.
+		g.replaceShortLease() // An Export came meanwhile. An exporter also has a deadline of its own, which this call did not move.
 	default:
 		g.watch(sent, g.terms.lease)
 	}

@@ -31,9 +31,9 @@ type Hold struct {
 	grant     *grant  // grant is nil for a multi-lock's hold.
 	members   []*Hold // members are a multi-lock's holds, sorted by name.
 
-	// Until trusted, on the Engine's clock, no lease ends on which the hold's context depends.
-	trusted  atomic.Int64
-	unlocked atomic.Bool // unlocked is set by the first call of Unlock.
+	// Before trustedUntil, on the Engine's clock, no lease ends on which the hold's context depends.
+	trustedUntil atomic.Int64
+	unlocked     atomic.Bool // unlocked is set by the first call of Unlock.
 
 	// The keyState's mutex guards these, but standIn may be read without it.
 	inGrant node[Hold] // The hold is in its grant's list until it is unlocked.
@@ -85,7 +85,7 @@ func (c *holdContext) Value(key any) any {
 // checkLeases ends what has expired among the leases on which the hold's context depends: its own, and those of the holds around it.
 // It returns until when there is no need to check again.
 func (h *Hold) checkLeases(now int64) int64 {
-	trusted := h.trusted.Load()
+	trusted := h.trustedUntil.Load()
 	if now < trusted {
 		return trusted
 	}
@@ -99,7 +99,7 @@ func (h *Hold) checkLeases(now int64) int64 {
 			break
 		}
 	}
-	h.trusted.Store(trusted)
+	h.trustedUntil.Store(trusted)
 	return trusted
 }
 

@@ -134,12 +134,12 @@ func (m *multiCall) awaitNext(patience time.Duration) error {
 	if len(m.held) == 0 {
 		r.yieldAt = m.yieldAt()
 	} else if !r.noWait {
-		r.giveUp = earlier(r.start.Add(patience), r.giveUp)
+		r.waitUntil = earlier(r.start.Add(patience), r.waitUntil)
 	}
 	h, err := m.obtain(r)
 	if err == nil {
 		m.held = append(m.held, h)
-	} else if r.giveUp != m.call.giveUp && time.Until(r.giveUp) <= 0 && (errors.Is(err, errs.ErrNotAcquired) || errors.Is(err, errs.ErrUnavailable)) {
+	} else if r.waitUntil != m.call.waitUntil && time.Until(r.waitUntil) <= 0 && (errors.Is(err, errs.ErrNotAcquired) || errors.Is(err, errs.ErrUnavailable)) {
 		return errImpatient
 	}
 	return err

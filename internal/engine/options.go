@@ -94,7 +94,7 @@ func (o *Options) check(kind *Kind) error {
 
 func (o *Options) neverWaits() bool { return o.NoWait || o.NoWaiters }
 
-func (o *Options) giveUp(start time.Time) time.Time {
+func (o *Options) waitUntil(start time.Time) time.Time {
 	if o.MaxWait == 0 {
 		return time.Time{}
 	}

@@ -39,7 +39,7 @@ func (q *waitQueue) newPendingOwner(w *waiter) *pendingOwner {
 // releaseUnused releases the owners of an attempt from the from-th to just before the to-th, in the background.
 func (q *waitQueue) releaseUnused(p *pendingOwner, from, to int) {
 	for i := from; i < to; i++ {
-		owner, release := p.owner.Companion(i), backend.Release{Lease: p.longestLease, Busy: p.handOff.Busy}
+		owner, release := p.owner.Companion(i), backend.Release{Lease: p.longestLease, HeldFor: p.handOff.HeldFor}
 		q.inBackground(func() { q.key.engine.discard(owner, release) }, func() {})
 	}
 }

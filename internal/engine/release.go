@@ -99,7 +99,7 @@ func (g *grant) release() error {
 	g.keyState.removeGrant(g)
 	g.keyState.unlock()
 
-	// If a repeat finds the owner gone while its lease lasts, the first try has removed it.
+	// If a repeat finds the owner gone while its lease lasts, the first try is taken to have removed it. A forced unlock would look the same.
 	// A release with a result is different: its first try would have stored the owner's name with the result, where a repeat finds it.
 	removedByFirstTry := released.Repeated && time.Now().Before(expiry) && g.result == nil
 	switch standing := released.Standing; {
@@ -118,7 +118,7 @@ func (g *grant) release() error {
 }
 
 func (g *grant) releaseNow() backend.Release {
-	return backend.Release{Lease: g.longestLease, Busy: g.busy + time.Since(g.confirmed), Result: g.result}
+	return backend.Release{Lease: g.longestLease, HeldFor: g.heldFor + time.Since(g.confirmed), Result: g.result}
 }
 
 func (g *grant) discard() { g.engine.discard(g.currentOwner(), g.releaseNow()) }

@@ -10,6 +10,7 @@ import (
 
 	"github.com/leash/leash/internal/errs"
 	"github.com/leash/leash/internal/event"
+	"github.com/leash/leash/internal/task"
 )
 
 const (
@@ -70,7 +71,7 @@ func (g *grant) warnIfForgotten() {
 	g.mu.Lock()
 	defer g.mu.Unlock()
 	h := g.holds.first()
-	if h == nil || g.standsFor != nil || g.state != held || !isClosed(h.cancelled) {
+	if h == nil || g.standsFor != nil || g.state != held || !task.IsClosed(h.cancelled) {
 		return
 	}
 	switch now := g.engine.elapsed(); {

@@ -8,6 +8,7 @@ import (
 	"github.com/leash/leash/internal/backend"
 	"github.com/leash/leash/internal/errs"
 	"github.com/leash/leash/internal/event"
+	"github.com/leash/leash/internal/task"
 )
 
 // request is one call for a Target.
@@ -20,9 +21,9 @@ type request struct {
 	detail    string         // detail goes to the Driver. Calls that differ in it wait in different queues.
 	value     *backend.Value // value receives what an Open answer carries.
 
-	start  time.Time
-	giveUp time.Time // giveUp is when MaxWait ends, or zero for never.
-	noWait bool
+	start     time.Time
+	waitUntil time.Time // waitUntil is when MaxWait ends, or zero for never.
+	noWait    bool
 
 	// joins is the exported hold that an importer or a stand-in joins. It is nil for all other calls.
 	joins *exportedHold
@@ -38,20 +39,20 @@ type request struct {
 
 func (t *Target) request(ctx context.Context, kind *Kind, noWait bool) request {
 	start := time.Now()
-	return request{Target: t, ctx: ctx, cancelled: ctx.Done(), kind: kind, outer: claimsOf(ctx), start: start, giveUp: t.options.giveUp(start), noWait: noWait}
+	return request{Target: t, ctx: ctx, cancelled: ctx.Done(), kind: kind, outer: claimsOf(ctx), start: start, waitUntil: t.options.waitUntil(start), noWait: noWait}
 }
 
 // overdue reports whether the call's time is up, though its goroutine may not have noticed yet.
 func (r *request) overdue() bool {
-	return isClosed(r.cancelled) || !r.giveUp.IsZero() && time.Until(r.giveUp) <= 0
+	return task.IsClosed(r.cancelled) || !r.waitUntil.IsZero() && time.Until(r.waitUntil) <= 0
 }
 
 // end returns when the call's time will be up, or zero for never.
 func (r *request) end() time.Time {
 	if deadline, ok := r.ctx.Deadline(); ok {
-		return earlier(deadline, r.giveUp)
+		return earlier(deadline, r.waitUntil)
 	}
-	return r.giveUp
+	return r.waitUntil
 }
 
 // obtainAndReport is obtain, and tells the observer of the outcome.
@@ -124,7 +125,7 @@ const cleanUpPatience = 100 * time.Millisecond
 // However many clean-ups the call has, it returns no later than cleanUpPatience after its time was up.
 func (r *request) awaitCleanUp(done <-chan struct{}) {
 	patience, end := cleanUpPatience, r.end()
-	if r.cancelledAt != nil && isClosed(r.cancelled) {
+	if r.cancelledAt != nil && task.IsClosed(r.cancelled) {
 		end = earlier(r.cancelledAt(), end)
 	}
 	if !end.IsZero() {
@@ -139,14 +140,5 @@ func await(done <-chan struct{}, patience time.Duration) {
 		case <-done:
 		case <-time.After(patience):
 		}
-	}
-}
-
-func isClosed(done <-chan struct{}) bool {
-	select {
-	case <-done:
-		return true
-	default:
-		return false
 	}
 }

@@ -94,7 +94,7 @@ func (h *Hold) addStandIns(ctx context.Context) error {
 	defer g.nesting.endWriting()
 	for inside := h.hiddenFromImporters(); inside != nil; inside = h.hiddenFromImporters() {
 		r := g.request(ctx, inside.kind, true)
-		r.inside, r.giveUp = true, time.Time{}
+		r.inside, r.waitUntil = true, time.Time{}
 		err, _ := splitCause(r.takeStandIn(inside))
 		if err != nil {
 			return err

@@ -4,6 +4,8 @@ import (
 	"cmp"
 	"context"
 	"time"
+
+	"github.com/leash/leash/internal/task"
 )
 
 type waiterState uint8
@@ -42,8 +44,8 @@ func (w *waiter) sleep(k *keyState, giveUp func(*waiter)) {
 	w.decided = make(chan struct{})
 	k.unlock()
 	var timeUp <-chan time.Time
-	if !w.giveUp.IsZero() {
-		timer := time.NewTimer(time.Until(w.giveUp))
+	if !w.waitUntil.IsZero() {
+		timer := time.NewTimer(time.Until(w.waitUntil))
 		defer timer.Stop()
 		timeUp = timer.C
 	}
@@ -73,7 +75,7 @@ func (w *waiter) decide(state waiterState, h *Hold, err error) {
 
 // timeOut dismisses a waiter whose time is up. It gets timedOut, unless its context has ended: then timedOut is only the cause.
 func (w *waiter) timeOut(timedOut error) {
-	if isClosed(w.cancelled) {
+	if task.IsClosed(w.cancelled) {
 		timedOut = contextError{cause: causeOf(timedOut)}
 	}
 	w.dismiss(timedOut)

@@ -11,6 +11,7 @@ import (
 
 	"github.com/leash/leash/internal/errs"
 	"github.com/leash/leash/internal/event"
+	"github.com/leash/leash/internal/task"
 )
 
 const (
@@ -137,7 +138,7 @@ func (a *allocator) fetchIfNeeded() {
 func (a *allocator) fetch() {
 	pool := a.sequence.pool
 	if pause := time.Until(a.notBefore); pause > 0 {
-		pool.sleep(pause)
+		task.Sleep(pool.ctx, pause)
 	}
 	a.linger()
 	began := time.Now()

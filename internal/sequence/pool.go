@@ -109,18 +109,8 @@ func (p *Pool) sequence(id identity) *sequence {
 }
 
 func (p *Pool) sweepUntilClosed() {
-	for p.sleep(sweepEvery) {
+	for task.Sleep(p.ctx, sweepEvery) {
 		p.sweep()
-	}
-}
-
-// sleep reports false if the Pool closed first.
-func (p *Pool) sleep(d time.Duration) bool {
-	select {
-	case <-time.After(d):
-		return true
-	case <-p.ctx.Done():
-		return false
 	}
 }
 

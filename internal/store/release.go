@@ -12,9 +12,9 @@ import (
 )
 
 const (
-	// longestBusy is for how long a lock may be handed from holder to holder. After that a release frees it and only wakes
-	// the next waiter, or other libraries that poll the same key would never find it free.
-	longestBusy = 80 * time.Millisecond
+	// handOffsEndAfter applies to the time since a lock was last free, whether one holder has had it or several. After that
+	// a release frees it and only wakes the next waiter, or other libraries that poll the same key would never find it free.
+	handOffsEndAfter = 80 * time.Millisecond
 	// headStart is what Java's waiters get over leash's. They have no entry in the queue, and would lose nearly every race.
 	headStart = 2 * time.Millisecond
 	// heardOutside is the reply of a release that has freed the lock and woken nobody, because a waiter outside the queue heard it.
@@ -48,12 +48,12 @@ func (r *Release) Call(script *scripts.Script, scriptKeys []string, own ...strin
 	return Call{Script: script, Keys: scriptKeys, OptionalKeys: len(scriptKeys) - 1, Args: append(args, own...), Repeatable: true}
 }
 
-// HandOff is the argument for lib/handoff.lua: for how many µs the lock has not been free, or "" if the release must only wake.
-func (r *Release) HandOff() string {
-	if r.Busy >= longestBusy {
+// HandOffArg is the argument for lib/handoff.lua: for how many µs the lock has not been free, or "" if the release must only wake.
+func (r *Release) HandOffArg() string {
+	if r.HeldFor >= handOffsEndAfter {
 		return ""
 	}
-	return strconv.FormatInt(r.Busy.Microseconds(), 10)
+	return strconv.FormatInt(r.HeldFor.Microseconds(), 10)
 }
 
 // Release runs the Driver's release script. It does nothing for a kind that is never held.
@@ -70,7 +70,7 @@ func (r *Redis) release(deadline time.Time, owner backend.Owner, release backend
 	if !canBeHeld {
 		return released, 0, nil
 	}
-	release.Busy += r.link.RTT(owner.Key)
+	release.HeldFor += r.link.RTT(owner.Key)
 	ctx, call := context.Background(), driver.Release(Release{r.env(owner.Key), owner, release})
 	// This wait ignores the deadline. A release that went first would leave the late grant standing until it expires.
 	if r.barriers.await(barrier{afterAcquire, cmp.Or(owner.CompanionOf, owner.Name)}) {
@@ -93,7 +93,7 @@ func (r *Redis) release(deadline time.Time, owner backend.Owner, release backend
 // If that fails, the waiters ask at their next recheck.
 func (r *Redis) giveHeadStart(owner backend.Owner, release backend.Release) {
 	over := make(chan struct{})
-	release.Busy = 0
+	release.HeldFor = 0
 	started := r.headStarts.Go(func() {
 		time.Sleep(headStart)
 		close(over)

@@ -1,5 +1,5 @@
 // Package task has what leash needs to own its goroutines: a group that waits for them, a singleflight,
-// and the pause between retries.
+// and ways to pause.
 package task
 
 import (

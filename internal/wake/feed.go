@@ -25,7 +25,7 @@ const (
 type feed struct {
 	link    *link.Link
 	sharded bool
-	// deliver runs on rueidis's reader, so it must not block.
+	// deliver runs on rueidis's reader, or on a subscriber's goroutine. It may take mutexes, but must do no I/O.
 	deliver func(channel, message string)
 	// denied hears that the server has refused a channel, and lockedOut that it has refused a connection.
 	denied    func(channel string, err error)

@@ -1,7 +1,7 @@
 // Package wake turns pub/sub messages into wake-ups for sleeping waiters.
 //
 // A wake-up only means "ask Redis again". One is also sent whenever a subscription starts or
-// comes back, so a message that fell into the gap is never missed.
+// comes back, so a message that fell into the gap is never missed. The package also delivers the messages of hand-offs.
 package wake
 
 import (
@@ -18,17 +18,17 @@ import (
 	"github.com/leash/leash/internal/link"
 )
 
-// parseCall reads "<owner>", which leaves Attempt 0, or "=<attempt> <busy in µs> <owner>".
-func parseCall(message string) backend.HandOff {
+// parseMessage reads "<owner>", which leaves Attempt 0, or "=<attempt> <held for, in µs> <owner>".
+func parseMessage(message string) backend.HandOff {
 	rest, handed := strings.CutPrefix(message, "=")
 	if !handed {
 		return backend.HandOff{Owner: message}
 	}
 	attempt, rest, _ := strings.Cut(rest, " ")
-	busy, owner, _ := strings.Cut(rest, " ")
+	heldFor, owner, _ := strings.Cut(rest, " ")
 	number, _ := strconv.Atoi(attempt)
-	micros, _ := strconv.ParseInt(busy, 10, 32)
-	return backend.HandOff{Owner: owner, Attempt: number, Busy: time.Duration(micros) * time.Microsecond}
+	micros, _ := strconv.ParseInt(heldFor, 10, 32)
+	return backend.HandOff{Owner: owner, Attempt: number, HeldFor: time.Duration(micros) * time.Microsecond}
 }
 
 // Hub holds a client's subscriptions. It connects only once somebody has to wait.
@@ -55,7 +55,7 @@ type subscription struct {
 	channel string
 }
 
-// NewHub returns a Hub for the client whose waiters are called by name on ownChannel.
+// NewHub returns a Hub for the client whose waiters are addressed by name on ownChannel.
 func NewHub(l *link.Link, log *zap.Logger, ownChannel string) *Hub {
 	h := &Hub{
 		link: l, ownChannel: ownChannel,
@@ -85,7 +85,7 @@ func NewHub(l *link.Link, log *zap.Logger, ownChannel string) *Hub {
 	return h
 }
 
-// Expect wakes the waiter when its owner is called by name. Call it before the owner can be queued.
+// Expect wakes the waiter when its owner is addressed by name. Call it before the owner can be queued.
 // It reports whether the client hears shardChannel, which it then does until Forget.
 func (h *Hub) Expect(owner string, w backend.Waiter, shardChannel string) (inShard bool) {
 	h.mu.Lock()
@@ -177,7 +177,7 @@ func (h *Hub) Close() {
 	h.sharded.close()
 }
 
-// deliver takes every feed's messages. One on the client's own channel, or on its own channel in a slot, calls a waiter by name.
+// deliver takes every feed's messages. One on the client's own channel, or on its own channel in a slot, addresses one waiter by name.
 // Any other wakes all who listen to its channel. So does the start of a subscription, before which they may have missed one.
 func (h *Hub) deliver(channel, message string) {
 	if message == subscribed || !strings.HasPrefix(channel, h.ownChannel) {
@@ -189,14 +189,14 @@ func (h *Hub) deliver(channel, message string) {
 		}
 		return
 	}
-	call := parseCall(message)
+	parsed := parseMessage(message)
 	h.mu.Lock()
-	w := h.expected[call.Owner]
+	w := h.expected[parsed.Owner]
 	h.mu.Unlock()
 	switch {
 	case w == nil: // The waiter has left.
-	case call.Attempt > 0:
-		w.HandedOff(call)
+	case parsed.Attempt > 0:
+		w.HandedOff(parsed)
 	default:
 		w.Wake()
 	}

@@ -1,5 +1,6 @@
 -- A lock's name is its key, so an application may write its own data to a key that is held.
 -- A step that finds such data takes the lock's TTL off the key, and says so in its reply.
+-- The replies say what the step found of its owner. So HELD is also that of a release that has succeeded.
 local HELD, GONE, HELD_WITH_DATA, REPLACED_BY_DATA = 1, 0, -1, -2
 
 -- Removes the key's TTL, unless that is well above the longest lease in ms: then the application has set it.

@@ -3,13 +3,13 @@
 --include wake
 
 -- Makes a waiter the holder until its entry's deadline, if that entry is live and has the given mark. write(ms) puts the waiter
--- in the lock. busy goes into the message, and "" forbids the hand-off. Returns whether the waiter now holds the lock.
-local function handOff(prefix, shard, queue, waiter, mark, busy, write)
-  if busy == '' then return false end
+-- in the lock. heldFor goes into the message, and "" forbids the hand-off. Returns whether the waiter now holds the lock.
+local function handOff(prefix, shard, queue, waiter, mark, heldFor, write)
+  if heldFor == '' then return false end
   local deadline, marked, inShard, attempt = entryOf(queue, waiter)
   if marked ~= mark or deadline <= clock() then return false end
   leave(queue, waiter) -- This comes first because a full server lets a script write on once it has written.
   write(deadline - clock())
-  tell(prefix, inShard and shard or '', waiter, '=' .. attempt .. ' ' .. busy .. ' ' .. waiter)
+  tell(prefix, inShard and shard or '', waiter, '=' .. attempt .. ' ' .. heldFor .. ' ' .. waiter)
   return true
 end

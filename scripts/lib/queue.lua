@@ -6,8 +6,8 @@
 local function arrival(micros) return micros - 4503599627370496 end
 
 local function dropDead(queue)
-  for _, mark in ipairs(queue and redis.call('zrangebyscore', queue, '0', (clock())) or {}) do
-    leave(queue, string.sub(mark, 2))
+  for _, deadlineMember in ipairs(queue and redis.call('zrangebyscore', queue, '0', (clock())) or {}) do
+    leave(queue, string.sub(deadlineMember, 2))
   end
 end
 

@@ -2,18 +2,20 @@
 -- KEYS: lock, [queue]
 -- Own ARGV: Java's channel or "", "1" if Java may wait as an RFairLock or "", µs for which the lock has not been free or "" to only wake
 --step release
-local lock, queue, javaChannel, fair, busy = KEYS[1], KEYS[2], ARGV[5], ARGV[6] ~= '', ARGV[7]
+local lock, queue, javaChannel, fair, heldFor = KEYS[1], KEYS[2], ARGV[5], ARGV[6] ~= '', ARGV[7]
 --include announce
 --include typed
 local fields = typed('hlen', lock)
 local first = queue and redis.call('zrange', queue, '0', '0')[1]
 if not first and fields == 1 and redis.call('hdel', lock, owner) == 1 then
-  return announce(javaChannel, shard, '0', fair) and 2 or 1
+  return announce(javaChannel, shard, '0', fair) and HEARD_OUTSIDE or 1
 end
 
 --include data
 --include handoff
+--include leave
 --include owners
+--include wake
 local held, reply = fields and redis.call('hexists', lock, owner) == 1, HELD
 if not held then
   reply = notHeld(lock, 'hash')
@@ -22,9 +24,10 @@ if not held then
 elseif fields > 1 and sample(lock, false).data then
   reply = keepData(lock, lease)
 end
-if reply == HELD and announce(javaChannel, shard, '0', fair) then
+local javaHeard = reply == HELD and announce(javaChannel, shard, '0', fair)
+if javaHeard then
   redis.call('hdel', lock, owner)
-  return 2
+  return HEARD_OUTSIDE
 end
 
 -- The waiter goes in before the owner goes out: in a migrating slot, a key that has just been emptied gives an error.
@@ -32,7 +35,8 @@ local function write(ms)
   redis.call('hset', lock, first, '1')
   redis.call('pexpire', lock, ms)
 end
-local handed = first and fields == (held and 1 or 0) and handOff(wakePrefix, shard, queue, first, HAND_OFF_HASH, busy, write)
+local noOtherHolder = fields == (held and 1 or 0)
+local handed = first and noOtherHolder and handOff(wakePrefix, shard, queue, first, HAND_OFF_HASH, heldFor, write)
 if held then redis.call('hdel', lock, owner) end
 if first and not handed then wake(wakePrefix, shard, queue, first) end
 return reply

@@ -2,14 +2,16 @@
 -- KEYS: mutex, [queue]
 -- Own ARGV: µs for which the mutex has not been free, or "" to only wake
 --step release
-local mutex, queue, busy = KEYS[1], KEYS[2], ARGV[5]
+local mutex, queue, heldFor = KEYS[1], KEYS[2], ARGV[5]
 --include typed
 local value = typed('get', mutex)
 local held, first = value == owner, queue and (redis.pcall('zrange', queue, '0', '0') or {})[1]
 if held and not first then return redis.call('del', mutex) end
 
 --include handoff
+--include leave
 --include mutex
+--include wake
 local reply, data = HELD, nil
 if not held then
   leave(queue, owner)
@@ -20,7 +22,7 @@ end
 
 if first then
   local function write(ms) redis.call('set', mutex, first, 'px', ms) end
-  if (held or value == false) and handOff(wakePrefix, shard, queue, first, HAND_OFF_STRING, busy, write) then return reply end
+  if (held or value == false) and handOff(wakePrefix, shard, queue, first, HAND_OFF_STRING, heldFor, write) then return reply end
   wake(wakePrefix, shard, queue, first)
 end
 if held then redis.call('del', mutex) end

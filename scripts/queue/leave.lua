@@ -1,4 +1,5 @@
 -- Takes waiters out of a queue, and wakes the first of the rest if it was not first before.
+-- Only Fair waiters leave in this way. The others leave through their kind's release.
 -- KEYS: [lock,] queue
 -- ARGV: prefix of the wake channels, the slot's hash tag or "", waiters...
 -- Reply: 1

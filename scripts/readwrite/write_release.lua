@@ -20,7 +20,7 @@ elseif sample(lock, true).data then
   redis.call('hdel', lock, owner, readerOf(owner))
 else
   redis.call('del', lock)
-  if announce(javaChannel, shard, '1') then return 2 end
+  if announce(javaChannel, shard, '1') then return HEARD_OUTSIDE end
 end
 wakeNext(wakePrefix, shard, queue)
 return reply

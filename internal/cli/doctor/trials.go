@@ -15,6 +15,7 @@ import (
 	"github.com/leash/leash/internal/cli/survey"
 	"github.com/leash/leash/internal/keys"
 	"github.com/leash/leash/internal/link"
+	"github.com/leash/leash/internal/task"
 	"github.com/leash/leash/scripts"
 )
 
@@ -162,9 +163,7 @@ func poll(ctx context.Context, done func() (bool, error)) error {
 		if yes, err := done(); yes || err != nil {
 			return cmp.Or(context.Cause(ctx), err)
 		}
-		select {
-		case <-time.After(pollEvery):
-		case <-ctx.Done():
+		if !task.Sleep(ctx, pollEvery) {
 			return context.Cause(ctx)
 		}
 	}

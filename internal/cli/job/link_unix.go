@@ -11,6 +11,8 @@ import (
 	"syscall"
 
 	"golang.org/x/sys/unix"
+
+	"github.com/leash/leash/internal/task"
 )
 
 // guardLink is leash's handle on its guard.
@@ -88,14 +90,7 @@ func (l *guardLink) reap() {
 	}
 }
 
-func (l *guardLink) hasExited() bool {
-	select {
-	case <-l.exited:
-		return true
-	default:
-		return false
-	}
-}
+func (l *guardLink) hasExited() bool { return task.IsClosed(l.exited) }
 
 // died reports whether the guard has ended before the command's last process.
 func (l *guardLink) died() bool { return l.hasExited() && l.status != 0 }

@@ -233,7 +233,7 @@ func (c *client) Release(deadline time.Time, o backend.Owner, release backend.Re
 		deadline = time.Now().Add(max(time.Until(deadline), time.Second))
 	}
 	var held bool
-	repeated, _, failure := c.retry(context.Background(), deadline, func() { held = c.keys[o.Key].release(o, release.Busy+c.rtt) })
+	repeated, _, failure := c.retry(context.Background(), deadline, func() { held = c.keys[o.Key].release(o, release.HeldFor+c.rtt) })
 	return backend.Released{Standing: standing(failure == nil && held, failure), Repeated: repeated}, failure
 }
 

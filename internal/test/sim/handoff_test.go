@@ -9,8 +9,8 @@ import (
 
 // The backend's limits on hand-off, from docs/format.md.
 const (
-	mostAttempts = 127
-	longestBusy  = 80 * time.Millisecond
+	mostAttempts     = 127
+	handOffsEndAfter = 80 * time.Millisecond
 )
 
 // offers reports whether the place that an attempt sets may be handed the lock.
@@ -19,7 +19,7 @@ func (c *client) offers(o backend.Owner, ask backend.Attempt) bool {
 }
 
 // handOff makes the first waiter the holder until its place's deadline, if all allows that.
-func (k *key) handOff(busy time.Duration) bool {
+func (k *key) handOff(heldFor time.Duration) bool {
 	if len(k.queue) == 0 || len(k.holders) > 0 && k.bug != handsOffHeldLock {
 		return false
 	}
@@ -27,7 +27,7 @@ func (k *key) handOff(busy time.Duration) bool {
 	if p.attempt == 0 || p.deadline <= k.now() {
 		return false
 	}
-	if busy >= longestBusy {
+	if heldFor >= handOffsEndAfter {
 		k.totals.onlyWoken++
 		return false
 	}
@@ -37,7 +37,7 @@ func (k *key) handOff(busy time.Duration) bool {
 	k.idleSince = k.now()
 	k.totals.handOffs++
 
-	word := backend.HandOff{Owner: p.name, Attempt: p.attempt, Busy: busy}
+	word := backend.HandOff{Owner: p.name, Attempt: p.attempt, HeldFor: heldFor}
 	hear := func(w backend.Waiter) { w.HandedOff(word) }
 	p.client.tell(p.name, 0, hear)
 	if k.isFaulty() {

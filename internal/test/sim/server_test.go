@@ -180,7 +180,7 @@ func (k *key) recount(name string, depth backend.Counts) (held bool) {
 	return h != nil
 }
 
-func (k *key) release(o backend.Owner, busy time.Duration) (held bool) {
+func (k *key) release(o backend.Owner, heldFor time.Duration) (held bool) {
 	k.sweep()
 	h := k.holder(o.Name)
 	if h != nil {
@@ -192,7 +192,7 @@ func (k *key) release(o backend.Owner, busy time.Duration) (held bool) {
 	case kindOf(o) == permitKind:
 		k.wake(k.permits - len(k.holders))
 	case kindOf(o) == lockKind:
-		if !k.handOff(busy) {
+		if !k.handOff(heldFor) {
 			k.wake(1)
 		}
 	case h == nil || len(k.holders) == 0:

@@ -108,21 +108,21 @@ func firstEntry(server *redistest.Node, queue string) (p entry) {
 	return p
 }
 
-// release plays an owner's release. busy is in microseconds.
-func (s *handOff) release(owner string, busy int) int64 {
-	return s.releaseOn("leash:wake:", owner, busy)
+// release plays an owner's release. heldFor is in microseconds.
+func (s *handOff) release(owner string, heldFor int) int64 {
+	return s.releaseOn("leash:wake:", owner, heldFor)
 }
 
 func (s *handOff) releaseUnheard(owner string) { s.releaseOn("elsewhere:", owner, 0) }
 
 // releaseOn is the only place in the tests that spells out the arguments of a release script.
 // They are those of scripts/steps/release.lua, and then the kind's own.
-func (s *handOff) releaseOn(channels, owner string, busy int) int64 {
+func (s *handOff) releaseOn(channels, owner string, heldFor int) int64 {
 	args := []string{"EVAL", scripts.Load(s.Kind.Scripts + "release").Source, "2", name, queue, owner, channels, "", "30000"}
 	if s.Kind.Layout == "lock" {
 		args = append(args, keys.LockChannel(name), "")
 	}
-	return s.Server.Int(append(args, strconv.Itoa(busy))...)
+	return s.Server.Int(append(args, strconv.Itoa(heldFor))...)
 }
 
 // waiter is a Lock that runs on another goroutine.
@@ -150,11 +150,11 @@ func (s *handOff) waiter(lock leash.Locker) *waiter {
 }
 
 // handTo has the stranger release, and returns the hold that the waiter gets without asking.
-func (s *handOff) handTo(c *waiter, busy int) *leash.Hold {
+func (s *handOff) handTo(c *waiter, heldFor int) *leash.Hold {
 	s.Helper()
 	asked, resume := s.holdAttempt()
 	defer resume()
-	s.release(stranger, busy)
+	s.release(stranger, heldFor)
 	var got Outcome
 	select {
 	case got = <-c.result:
