@@ -40,9 +40,7 @@ func printTable(rows [][]string) error {
 	for _, row := range rows {
 		fmt.Fprintln(table, strings.Join(row, "\t"))
 	}
-	if err := table.Flush(); err != nil {
-		return err
-	}
+	_ = table.Flush() // A Builder never fails.
 	for line := range strings.Lines(text.String()) {
 		if _, err := fmt.Println(strings.TrimRight(line, " \n")); err != nil {
 			return err

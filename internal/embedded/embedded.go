@@ -2,10 +2,13 @@
 package embedded
 
 import (
+	"context"
 	"sync"
 	"time"
 
 	"github.com/alicebob/miniredis/v2"
+
+	"github.com/leash/leash/internal/task"
 )
 
 // tick is how late a key may expire. miniredis's own ClockTTL would scan every key on every access.
@@ -14,7 +17,7 @@ const tick = 5 * time.Millisecond
 // Server is a miniredis on a loopback port.
 type Server struct {
 	*miniredis.Miniredis
-	stop  chan struct{}
+	stop  context.CancelFunc
 	clock sync.WaitGroup
 }
 
@@ -24,8 +27,9 @@ func Start() (*Server, error) {
 	if err != nil {
 		return nil, err
 	}
-	s := &Server{Miniredis: redis, stop: make(chan struct{})}
-	s.clock.Go(s.runClock)
+	life, stop := context.WithCancel(context.Background()) //nolint:gosec // Close calls it
+	s := &Server{Miniredis: redis, stop: stop}
+	s.clock.Go(func() { s.runClock(life) })
 	return s, nil
 }
 
@@ -34,22 +38,15 @@ func (s *Server) URL() string { return "redis://" + s.Addr() }
 
 // Close stops the server and its clock.
 func (s *Server) Close() {
-	close(s.stop)
+	s.stop()
 	s.clock.Wait()
 	s.Miniredis.Close()
 }
 
 // runClock takes the time that has passed off every TTL. A TTL set late in a tick is charged for all of it,
 // which a lease's margin covers. It might not cover a stall, so the clock falls behind rather than leap.
-func (s *Server) runClock() {
-	ticker := time.NewTicker(tick)
-	defer ticker.Stop()
-	for last := time.Now(); ; {
-		select {
-		case <-s.stop:
-			return
-		case <-ticker.C:
-		}
+func (s *Server) runClock(life context.Context) {
+	for last := time.Now(); task.Sleep(life, tick); {
 		now := time.Now()
 		s.FastForward(min(now.Sub(last), 2*tick))
 		last = now

@@ -9,6 +9,8 @@ import (
 	"time"
 
 	"github.com/redis/rueidis"
+
+	"github.com/leash/leash/internal/task"
 )
 
 const (
@@ -100,13 +102,8 @@ func (l *Link) abandonDirect(sentAt time.Time) <-chan struct{} {
 // runDirect opens the connection, and closes it once it is idle.
 func (l *Link) runDirect() {
 	client := l.connectDirect()
-	for open := client != nil; open; {
-		select {
-		case <-time.After(directIdle):
-			open = l.direct.dropIfIdle(client)
-		case <-l.life.Done():
-			return
-		}
+	for open := client != nil; open && task.Sleep(l.life, directIdle); {
+		open = l.direct.dropIfIdle(client)
 	}
 }
 

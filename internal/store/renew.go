@@ -3,11 +3,11 @@ package store
 import (
 	"context"
 	"slices"
-	"sync"
 	"time"
 
 	"github.com/leash/leash/internal/backend"
 	"github.com/leash/leash/internal/link"
+	"github.com/leash/leash/internal/task"
 	"github.com/leash/leash/scripts"
 )
 
@@ -105,19 +105,15 @@ func (r *Redis) renewBatch(deadline time.Time, renewals []backend.Renewal, which
 
 // inWaves returns once all the calls have.
 func inWaves(calls [][]int, send func(which []int)) {
-	var goroutines sync.WaitGroup
-	defer goroutines.Wait()
 	for wave := range slices.Chunk(calls, callsPerWave) {
-		var running sync.WaitGroup
+		var running task.Group
+		defer running.Wait(context.Background())
 		for _, which := range wave {
 			running.Go(func() { send(which) })
 		}
-		done := make(chan struct{})
-		goroutines.Go(func() { running.Wait(); close(done) })
-		select {
-		case <-done:
-		case <-time.After(wavePatience):
-		}
+		patience, cancel := context.WithTimeout(context.Background(), wavePatience)
+		running.Wait(patience)
+		cancel()
 	}
 }
 

@@ -2,7 +2,6 @@
 --step renew
 --include clock
 --include owners
---include typed
 return renewEach(function(lock, owner, lease, leases)
   if typed('hexists', lock, owner) ~= 1 then return notHeld(lock, 'hash') end
   if sample(lock, false).data then return keepData(lock, math.max(tonumber(lease), redis.call('pttl', leases))) end

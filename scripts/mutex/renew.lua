@@ -1,7 +1,6 @@
 -- Extends the mutexes that their owners still hold.
 --step renew
 --include mutex
---include typed
 return renewEach(function(mutex, owner, lease)
   local value = typed('get', mutex)
   if value ~= owner then return (notOwned(mutex, value, owner, lease)) end

@@ -3,7 +3,6 @@
 --include clock
 --include javareaders
 --include readdata
---include typed
 return renewEach(function(lock, owner, lease, leases)
   local count = typed('hget', lock, owner)
   if not count then return notHeld(lock, 'hash') end

@@ -1,7 +1,6 @@
 -- Extends the write locks that their owners still hold.
 --step renew
 --include owners
---include typed
 return renewEach(function(lock, owner, lease)
   if typed('hexists', lock, owner) ~= 1 then return notHeld(lock, 'hash') end
   if sample(lock, true).data then return keepData(lock, lease) end

@@ -5,6 +5,7 @@
 -- Every renewal is safe to run twice, works when memory is full, and never brings back an owner that is gone.
 --include data
 --include extend
+--include typed
 local withJava = ARGV[1] ~= ''
 
 -- Returns the reply, given a function renew(lock, owner, lease, deadlines) that renews one lock.
