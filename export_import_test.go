@@ -202,7 +202,7 @@ func localAndRemoteChildrenTakeTurns(f *Fixture) {
 			importer := f.Granted(waiting)
 
 			f.Refused(parent.Context(), lock, leash.ErrNotAcquired)
-			f.Is(ErrorOf(home.GetLock(f.Key, leash.MaxWait(AWhile)).Lock(parent.Context())), leash.ErrNotAcquired)
+			f.Is(ErrorOf(home.GetLock(f.Key, leash.MaxWait(Briefly)).Lock(parent.Context())), leash.ErrNotAcquired)
 			waiting = Begin(parent.Context(), lock)
 			NotYet(f, waiting)
 			f.OK(importer.Unlock())

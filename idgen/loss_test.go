@@ -270,11 +270,17 @@ func loseEachStripe(f *Fixture, lose func(key string)) {
 	wantUnique(f, all)
 }
 
+// afresh runs a case on empty servers, and closes its clients after it. Left open, one whose call has returned
+// could still be asking a slow stripe, and would write into the next case's counters.
+func afresh(f *Fixture, test func(*Fixture)) {
+	f.Flush()
+	f.Run("", func(t *testing.T) { test(f.For(t)) })
+}
+
 func TestOneStripeStopsThemAll(t *testing.T) {
 	OnEach(t, SingleServers, func(f *Fixture) {
-		loseEachStripe(f, func(key string) { f.Redis().Do("DEL", key) })
-		f.Flush()
-		loseEachStripe(f, func(key string) { f.Redis().Do("HSET", key, "next", "7") })
+		afresh(f, func(f *Fixture) { loseEachStripe(f, func(key string) { f.Redis().Do("DEL", key) }) })
+		afresh(f, func(f *Fixture) { loseEachStripe(f, func(key string) { f.Redis().Do("HSET", key, "next", "7") }) })
 	})
 }
 
@@ -283,28 +289,29 @@ func TestAShardThatLosesItsDataRepeatsNoID(t *testing.T) {
 	f := Cluster.New(t)
 	for _, lost := range [][]int64{{0}, {1}, {2}, {1, 2}, {0, 2}} {
 		for _, advances := range []bool{false, true} {
-			f.Flush()
-			var all []int64
-			for ids := striped(f, counts); len(all) < 300; {
-				all = append(all, next(f, ids))
-				if slices.Contains(lost, (all[len(all)-1]+1)%3) { // the next reservation is from a stripe that will be lost
-					batch, err := ids.NextN(f.Ctx, 50)
-					f.OK(err)
-					all = append(all, batch...)
+			afresh(f, func(f *Fixture) {
+				var all []int64
+				for ids := striped(f, counts); len(all) < 300; {
+					all = append(all, next(f, ids))
+					if slices.Contains(lost, (all[len(all)-1]+1)%3) { // the next reservation is from a stripe that will be lost
+						batch, err := ids.NextN(f.Ctx, 50)
+						f.OK(err)
+						all = append(all, batch...)
+					}
 				}
-			}
-			for _, stripe := range lost {
-				f.NodeOf(stripeKeys()[stripe]).Do("FLUSHALL")
-			}
-			if advances {
-				f.OK(striped(f).AdvanceTo(f.Ctx, 1))
-			}
-			later := draw(f, striped(f), 30)
-			wantUnique(f, append(all, later...))
-			allRaised := advances && lost[0] == 0 // AdvanceTo brings every stripe to where the first one stands
-			for _, id := range later {
-				Equal(f, id > sixteenDigits, allRaised || slices.Contains(lost, id%3))
-			}
+				for _, stripe := range lost {
+					f.NodeOf(stripeKeys()[stripe]).Do("FLUSHALL")
+				}
+				if advances {
+					f.OK(striped(f).AdvanceTo(f.Ctx, 1))
+				}
+				later := draw(f, striped(f), 30)
+				wantUnique(f, append(all, later...))
+				allRaised := advances && lost[0] == 0 // AdvanceTo brings every stripe to where the first one stands
+				for _, id := range later {
+					Equal(f, id > sixteenDigits, allRaised || slices.Contains(lost, id%3))
+				}
+			})
 		}
 	}
 }
@@ -312,13 +319,14 @@ func TestAShardThatLosesItsDataRepeatsNoID(t *testing.T) {
 func TestALostStripeThatTheClockCannotReplaceIsARewind(t *testing.T) {
 	OnEach(t, SingleServers, func(f *Fixture) {
 		for _, opts := range []options{{idgen.Start(1 << 60), idgen.Step(1)}, {counts, idgen.Step(1_000_000)}} {
-			f.Flush()
-			opts = append(opts, idgen.Stripes(3), idgen.Block(1))
-			draw(f, f.Client().GetIDGenerator("s", opts...), 3)
-			f.Redis().Do("DEL", stripeKeys()[1])
-			unasked := f.Client().GetIDGenerator("s", opts[1:]...)
-			f.Is(unasked.AdvanceTo(f.Ctx, 1), leash.ErrInvalid)
-			f.Is(ErrorOf(drawUntilError(f, f.Client().GetIDGenerator("s", opts[1:]...))), idgen.ErrRewound)
+			afresh(f, func(f *Fixture) {
+				opts = append(opts, idgen.Stripes(3), idgen.Block(1))
+				draw(f, f.Client().GetIDGenerator("s", opts...), 3)
+				f.Redis().Do("DEL", stripeKeys()[1])
+				unasked := f.Client().GetIDGenerator("s", opts[1:]...)
+				f.Is(unasked.AdvanceTo(f.Ctx, 1), leash.ErrInvalid)
+				f.Is(ErrorOf(drawUntilError(f, f.Client().GetIDGenerator("s", opts[1:]...))), idgen.ErrRewound)
+			})
 		}
 	})
 }

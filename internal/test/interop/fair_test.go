@@ -3,6 +3,7 @@
 package interop
 
 import (
+	"context"
 	"time"
 
 	"github.com/leash/leash"
@@ -27,8 +28,9 @@ func goWakesFairJava(s *pair) {
 		},
 		"with-go-waiting": func(s *pair, hold *leash.Hold) {
 			lock, result := s.Client().GetLock(s.Key, leash.Fair()), make(chan error, 1)
-			go func() { result <- lock.Do(s.Ctx, Nothing) }()
-			s.Cleanup(func() { s.OK(<-result) })
+			// It may get in only after Java's last unlock, and the fixture's context ends before any clean-up runs.
+			go func() { result <- lock.Do(context.WithoutCancel(s.Ctx), Nothing) }()
+			s.Cleanup(func() { s.OK(Receive(s, result)) })
 			s.Eventually("Go to queue", func() bool { return s.goWaiters() == 1 })
 			s.OK(hold.Unlock())
 		},

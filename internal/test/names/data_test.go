@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"slices"
+	"strings"
 	"testing"
 	"time"
 
@@ -96,7 +97,7 @@ func keepsWhatWorkWrote(f *Fixture) {
 // The data must be safe before the Unlock, which a holder that crashes never makes.
 func renewalKeepsData(f *Fixture) {
 	for _, write := range [][]string{appWrites[f.Kind.KeyType][0], appWrites[f.Kind.KeyType][len(appWrites[f.Kind.KeyType])-1]} {
-		client := f.Client(leash.WithLease(ShortLease))
+		client := f.Client(leash.WithLease(FaultLease)) // On miniredis a renewal waits behind all the other tests' scripts.
 		isData(f, f.Kind.Do(f.Ctx, client, f.Key, func(ctx context.Context) error {
 			writeKey(f, write)
 			Receive(f, ctx.Done())
@@ -194,19 +195,21 @@ func dataAfterForcedReader(f *Fixture) {
 
 // A script looks only at a sample of so many holders, and must still find the data before the key would go.
 func dataAmongManyHolders(f *Fixture) {
-	client := f.Client()
-	for keyType, locker := range map[string]leash.Locker{"hash": ReadKind.Get(client, f.Key), "zset": client.GetSemaphore(f.Key, 1000)} {
+	for _, k := range []Kind{ReadKind, Semaphore("large", 1000)} {
+		client := f.Client()
 		var holds []*leash.Hold
 		for range 150 {
-			holds = append(holds, f.Lock(locker))
+			holds = append(holds, f.Lock(k.Get(client, f.Key)))
 		}
-		write := appWrites[keyType][0]
+		write := appWrites[k.KeyType][0]
 		writeKey(f, write)
 		var last error
 		for _, hold := range holds {
 			last = hold.Unlock()
 		}
 		isData(f, last)
+		// If a renewal has found the data first, the holds were lost, and are released in the background.
+		f.Eventually("the holders to go", func() bool { return !strings.Contains(contentOf(f), "#") })
 		Equal(f, f.Redis().Int("PTTL", f.Key), -1)
 		holdsOnly(f, write)
 	}
