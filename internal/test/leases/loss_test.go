@@ -71,15 +71,18 @@ func TestGrantDelayedPastItsLease(t *testing.T) {
 func TestKilledHolder(t *testing.T) {
 	tests := Tests{}
 	tests.AddKinds(Kinds(Exclusive), "costs its waiter one lease", func(f *Fixture) {
-		holder := f.SpawnHolder(f.Kind, ShortLease)
-		Equal(f, Receive(f, holder.Lines), "held")
-		waiting := f.Caller(f.Client(), f.Kind, f.Key).Wait()
-		holder.Kill()
-		killed := time.Now()
-		f.Granted(waiting)
-		if !strings.Contains(f.Name(), Miniredis.Name) { // miniredis's clock falls behind on a busy machine
-			Between(f, "the wait", time.Since(killed), 0, ShortLease+time.Second)
-		}
+		RetryIfLate(f.T, "try", func(t *testing.T) {
+			f := f.For(t)
+			holder := f.SpawnHolder(f.Kind, ShortLease)
+			Equal(f, Receive(f, holder.Lines), "held")
+			waiting := f.Caller(f.Client(), f.Kind, f.Key).Wait()
+			holder.Kill()
+			killed := time.Now()
+			f.Granted(waiting)
+			if wait := time.Since(killed); !strings.Contains(f.Name(), Miniredis.Name) { // miniredis's clock falls behind on a busy machine
+				InTime(f, wait <= ShortLease+time.Second, "the wait took "+wait.String())
+			}
+		})
 	})
 	RunOn(t, EveryServer, tests)
 }

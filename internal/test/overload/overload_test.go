@@ -65,7 +65,11 @@ func forEveryImpatience(t *testing.T, kinds []Kind, test func(f *Fixture, k Kind
 		t.Run(way.name, func(t *testing.T) {
 			EachKind(t, kinds, func(f *Fixture, k Kind) {
 				f.ReportOutages()
-				test(f, k, way)
+				// Another package's tests may take the cores in the middle of a rush. A collapse of the lock's own comes on every try.
+				RetryIfLate(f.T, "try", func(t *testing.T) {
+					f.Flush()
+					test(f.For(t), k, way)
+				})
 			})
 		})
 	}
@@ -130,10 +134,9 @@ func TestOverloadedLockKeepsItsRate(t *testing.T) {
 		f.Logf("sales in each second: %v", sold)
 		// Nobody has given up in the first second, so it shows the full rate. A stall may cost any one second dearly.
 		first, later := sold[0], len(till.sales)-sold[0]
-		if slices.Contains(sold[:], 0) || 3*later < 2*first*(rushSeconds-1) {
-			f.Error("the rate fell by more than a third")
-		}
 		f.OK(k.Get(f.Client(), "stock", leash.MaxWait(Patience)).Do(f.Ctx, Nothing)) // no grant was left behind
+		Equal(f, slices.Contains(sold[:], 0), false)
+		InTime(f, 3*later >= 2*first*(rushSeconds-1), "the rate fell by more than a third")
 	})
 }
 
@@ -157,14 +160,13 @@ func TestImpatientClientGetsAnEvenShare(t *testing.T) {
 			}
 		}
 		f.Logf("the impatient client had %d turns, and the others %v", turns[0], turns[1:])
-		if fewest := slices.Min(turns); fewest == 0 || 3*fewest < 2*slices.Max(turns) {
-			f.Error("the shares differ by more than a third")
-		}
+		Equal(f, slices.Contains(turns, 0), false)
+		InTime(f, 3*slices.Min(turns) >= 2*slices.Max(turns), "the shares differ by more than a third")
 	})
 }
 
 func TestLongFairQueueIsServedAsFastAsAShortOne(t *testing.T) {
-	salesAmong := func(waiters int) (sold int64) {
+	salesAmong := func(t *testing.T, waiters int) (sold int64) {
 		t.Run(strconv.Itoa(waiters), func(t *testing.T) {
 			f := Standalone.New(t)
 			proxy := f.Proxy()
@@ -191,11 +193,11 @@ func TestLongFairQueueIsServedAsFastAsAShortOne(t *testing.T) {
 		})
 		return sold
 	}
-	few, many := salesAmong(100), salesAmong(30_000)
-	t.Logf("%d sales among 100 waiters, and %d among 30,000", few, many)
-	if 2*many < few {
-		t.Error("the long queue was served at less than half the rate")
-	}
+	RetryIfLate(t, "try", func(t *testing.T) {
+		few, many := salesAmong(t, 100), salesAmong(t, 30_000)
+		t.Logf("%d sales among 100 waiters, and %d among 30,000", few, many)
+		InTime(t, 2*many >= few, "the long queue was served at less than half the rate")
+	})
 }
 
 // Under overload, every permit that is still to be had is due just before its caller's deadline.

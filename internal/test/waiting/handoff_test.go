@@ -150,7 +150,9 @@ func TestCancelledWaiterHandsTheLockOn(t *testing.T) {
 		s.releaseUnheard(stranger)
 		c.cancel()
 		InTime(s, Receive(s, c.result).Err != nil, "the waiter asked")
-		s.awaitHolders(second)
+		s.Eventually("the waiter's owner to go", func() bool { return s.holders() != c.owner })
+		// The release only wakes the second if the client's round trips have all taken 80 ms.
+		InTime(s, s.holders() == second, "the lock was not handed on")
 	})
 }
 
