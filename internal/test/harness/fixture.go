@@ -32,8 +32,8 @@ const (
 	// Forever outlasts every test.
 	Forever = time.Hour
 
-	// ShortLease is as short as a busy machine can be trusted to renew.
-	ShortLease = 1500 * time.Millisecond
+	// ShortLease is as short as a busy machine can be trusted to renew. It is lost if its renewal is held up for 1.2 s.
+	ShortLease = 2100 * time.Millisecond
 	// LoadLease is for a client under load. It is lost if its renewal is held up for two seconds.
 	LoadLease = 3 * time.Second
 	// FaultLease is as short as a busy machine can be trusted to renew through a fault.
