@@ -125,7 +125,7 @@ func surviveLoss(f *Fixture, snapshot, lose func()) {
 }
 
 func TestFlush(t *testing.T) {
-	OnEach(t, SingleServers, func(f *Fixture) {
+	onEachInTurn(t, func(f *Fixture) {
 		surviveLoss(f, func() {}, f.Flush)
 	})
 }
@@ -154,7 +154,7 @@ func TestARestoreRepeatsCountedIDsUntilAClientNotices(t *testing.T) {
 }
 
 func TestAStripeNotYetUsedDoesNotHideAFlush(t *testing.T) {
-	OnEach(t, SingleServers, func(f *Fixture) {
+	onEachInTurn(t, func(f *Fixture) {
 		opts := options{counts, idgen.Stripes(3), idgen.Block(1)}
 		next(f, f.Client().GetIDGenerator("n", opts...))
 		ids := f.Client().GetIDGenerator("n", opts...)
@@ -169,7 +169,7 @@ func TestAStripeNotYetUsedDoesNotHideAFlush(t *testing.T) {
 }
 
 func TestAnotherClientMayMendARewind(t *testing.T) {
-	OnEach(t, SingleServers, func(f *Fixture) {
+	onEachInTurn(t, func(f *Fixture) {
 		ids, mender := f.Client().GetIDGenerator("n", counts, idgen.Block(1)), f.Client().GetIDGenerator("n", counts)
 		draw(f, ids, 10)
 		f.Flush()
@@ -201,7 +201,7 @@ func TestNoFalseAlarmUnderConcurrency(t *testing.T) {
 }
 
 func TestMustExist(t *testing.T) {
-	OnEach(t, SingleServers, func(f *Fixture) {
+	onEachInTurn(t, func(f *Fixture) {
 		for _, opts := range []options{nil, {idgen.Step(2)}, {idgen.Stripes(3)}, {idgen.ClockFloor()}} {
 			opts = append(opts, idgen.MustExist(), idgen.Block(1))
 			ids := f.Client().GetIDGenerator("n", opts...)
@@ -222,7 +222,7 @@ func TestMustExist(t *testing.T) {
 }
 
 func TestMustExistTellsAConflictFromAMissingStripe(t *testing.T) {
-	OnEach(t, SingleServers, func(f *Fixture) {
+	onEachInTurn(t, func(f *Fixture) {
 		client := f.Client()
 		next(f, client.GetIDGenerator("striped", idgen.Stripes(3)))
 		f.Redis().Do("SET", "spring", "41")
@@ -278,7 +278,7 @@ func afresh(f *Fixture, test func(*Fixture)) {
 }
 
 func TestOneStripeStopsThemAll(t *testing.T) {
-	OnEach(t, SingleServers, func(f *Fixture) {
+	onEachInTurn(t, func(f *Fixture) {
 		afresh(f, func(f *Fixture) { loseEachStripe(f, func(key string) { f.Redis().Do("DEL", key) }) })
 		afresh(f, func(f *Fixture) { loseEachStripe(f, func(key string) { f.Redis().Do("HSET", key, "next", "7") }) })
 	})
@@ -317,7 +317,7 @@ func TestAShardThatLosesItsDataRepeatsNoID(t *testing.T) {
 }
 
 func TestALostStripeThatTheClockCannotReplaceIsARewind(t *testing.T) {
-	OnEach(t, SingleServers, func(f *Fixture) {
+	onEachInTurn(t, func(f *Fixture) {
 		for _, opts := range []options{{idgen.Start(1 << 60), idgen.Step(1)}, {counts, idgen.Step(1_000_000)}} {
 			afresh(f, func(f *Fixture) {
 				opts = append(opts, idgen.Stripes(3), idgen.Block(1))
@@ -353,7 +353,7 @@ func TestAStripeThatWasNeverUsedCountsUntilItIsLost(t *testing.T) {
 }
 
 func TestAClientWithStartMakesALostStripeCountAgain(t *testing.T) {
-	OnEach(t, SingleServers, func(f *Fixture) {
+	onEachInTurn(t, func(f *Fixture) {
 		wantCounting(f, striped(f, counts))
 		f.Redis().Do("DEL", stripeKeys()[1])
 		wantCounting(f, striped(f, counts))

@@ -90,3 +90,11 @@ func drawUntilError(tb testing.TB, from *idgen.Generator) ([]int64, error) {
 	}
 	return ids, nil
 }
+
+// onEachInTurn is OnEach with no other test beside it. A rewind has only 75 ms to reach the other stripes,
+// which is too little for a miniredis that shares its cores.
+func onEachInTurn(t *testing.T, test func(*Fixture)) {
+	for _, setup := range SingleServers {
+		t.Run(setup.Name, func(t *testing.T) { test(setup.New(t)) })
+	}
+}

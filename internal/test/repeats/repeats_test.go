@@ -3,8 +3,10 @@ package repeats
 import (
 	"errors"
 	"testing"
+	"time"
 
 	"github.com/leash/leash"
+	"github.com/leash/leash/internal/keys"
 	. "github.com/leash/leash/internal/test/harness"
 	"github.com/leash/leash/internal/test/redistest"
 )
@@ -28,6 +30,10 @@ func survivesLostAcquireReply(f *Fixture, k Kind, proxy *redistest.Proxy, c *lea
 	hold := own.Lock()
 	Receive(f, dropped)
 	rival.IsKeptOut()
+	// A Fair owner's entry that crossed the repeat is removed in the background. Left to expire, it would take 2.5 s.
+	granted := time.Now()
+	f.Eventually("the queue to go", func() bool { return f.Redis().Int("EXISTS", keys.Queue("n")) == 0 })
+	Between(f, "the time until the queue went", time.Since(granted), 0, 2*time.Second)
 	f.OK(hold.Unlock())
 	rival.IsFree()
 }

@@ -22,7 +22,7 @@ const farAway = 250 * time.Millisecond
 
 // It counts goroutines, so it is not parallel. The servers and the kinds share the wait instead.
 func TestManyLocksAreRenewedInBatches(t *testing.T) {
-	const lease = 4 * time.Second
+	const lease = 6 * time.Second
 	for _, setup := range SingleServers {
 		t.Run(setup.Name, func(t *testing.T) {
 			locks := 10_000
