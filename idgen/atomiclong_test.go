@@ -14,7 +14,7 @@ import (
 )
 
 func TestAtomicLong(t *testing.T) {
-	OnEach(t, SingleServers, func(f *Fixture) {
+	onEachInTurn(t, func(f *Fixture) {
 		long := f.Client().GetAtomicLong("n")
 		Equal(f, fmt.Sprint(long.Get(f.Ctx)), "0 <nil>")
 		Equal(f, fmt.Sprint(long.CompareAndSet(f.Ctx, 1, 2)), "false <nil>")

@@ -36,7 +36,7 @@ func TestClockFloorStaysWithinTenMillisecondsBehindTheClock(t *testing.T) {
 }
 
 func TestAStartBeyondTheClockIsInvalid(t *testing.T) {
-	OnEach(t, SingleServers, func(f *Fixture) {
+	onEachInTurn(t, func(f *Fixture) {
 		client, tomorrow := f.Client(), clockOf(f).Add(24*time.Hour).UnixMicro()
 		ids := client.GetIDGenerator("n", idgen.ClockFloor())
 		for range 2 { // absent, then live

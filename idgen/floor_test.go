@@ -108,7 +108,7 @@ func TestALostCounterGoesOnFromTheClockUnlessAskedToCount(t *testing.T) {
 }
 
 func TestALostStripeGoesOnFromTheClockToo(t *testing.T) {
-	OnEach(t, SingleServers, func(f *Fixture) {
+	onEachInTurn(t, func(f *Fixture) {
 		for stripe, key := range stripeKeys() {
 			f.Flush()
 			client := f.Client()
@@ -159,7 +159,7 @@ func TestACountedMarkBeyondTheClockDoesNotStallTheOtherClients(t *testing.T) {
 }
 
 func TestAStepTooLongForTheClockNeedsStart(t *testing.T) {
-	OnEach(t, SingleServers, func(f *Fixture) {
+	onEachInTurn(t, func(f *Fixture) {
 		opts := options{idgen.Step(2_000_000), idgen.Block(1)}
 		ids := f.Client().GetIDGenerator("n", opts...)
 		f.Is(ErrorOf(ids.Next(f.Ctx)), leash.ErrInvalid)

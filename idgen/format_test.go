@@ -58,7 +58,7 @@ plain = 101
 }
 
 func TestSharingWithRedisson(t *testing.T) {
-	OnEach(t, SingleServers, func(f *Fixture) {
+	onEachInTurn(t, func(f *Fixture) {
 		f.Redis().Do("MSET", "n", "5001", "{n}:allocation", "250") // as RIdGenerator leaves them
 		ids := f.Client().GetIDGenerator("n", idgen.Block(1))
 		Equal(f, next(f, ids), 5001)
@@ -70,7 +70,7 @@ func TestSharingWithRedisson(t *testing.T) {
 }
 
 func TestAdvanceToAdoptsACounterOfLastIDs(t *testing.T) {
-	OnEach(t, SingleServers, func(f *Fixture) {
+	onEachInTurn(t, func(f *Fixture) {
 		for name, c := range map[string]struct {
 			opts options
 			want string
@@ -95,7 +95,7 @@ func TestAdvanceToAdoptsACounterOfLastIDs(t *testing.T) {
 }
 
 func TestPrefixesThatWouldSplitTheStripesConflict(t *testing.T) {
-	OnEach(t, SingleServers, func(f *Fixture) {
+	onEachInTurn(t, func(f *Fixture) {
 		next(f, f.Client(leash.WithKeyPrefix("{app}")).GetIDGenerator("n", idgen.Stripes(2)))
 		f.Is(ErrorOf(f.Client().GetIDGenerator("{app}n", idgen.Stripes(2)).Next(f.Ctx)), idgen.ErrConflict)
 	})

@@ -71,7 +71,7 @@ func oneRacingDefinitionWins(f *Fixture) {
 }
 
 func TestDefinitions(t *testing.T) {
-	OnEach(t, SingleServers, func(f *Fixture) {
+	onEachInTurn(t, func(f *Fixture) {
 		fiftyClientsOpenTogether(f)
 		oneRacingDefinitionWins(f)
 		racingCreatorsAgree(f)
@@ -88,7 +88,7 @@ func TestIndependentServersWithDifferentOffsetsNeverCollide(t *testing.T) {
 }
 
 func TestStartAndAdvanceToRaiseButNeverLower(t *testing.T) {
-	OnEach(t, SingleServers, func(f *Fixture) {
+	onEachInTurn(t, func(f *Fixture) {
 		client := f.Client()
 		for _, step := range []struct{ start, want int64 }{{1, 1}, {500, 500}, {7, 501}} {
 			Equal(f, next(f, client.GetIDGenerator("n", idgen.Start(step.start), idgen.Block(1))), step.want)
@@ -137,7 +137,7 @@ func riseAcrossClients(f *Fixture, name string, opts ...idgen.Option) {
 }
 
 func TestNextNAndNextRiseTogether(t *testing.T) {
-	OnEach(t, SingleServers, func(f *Fixture) {
+	onEachInTurn(t, func(f *Fixture) {
 		for i, opts := range []options{nil, {idgen.Block(1)}, {counts}, {counts, idgen.Block(1)}, {counts, idgen.Step(3), idgen.Block(7)}} {
 			ids := f.Client().GetIDGenerator(fmt.Sprint(i), opts...)
 			var all []int64
@@ -153,7 +153,7 @@ func TestNextNAndNextRiseTogether(t *testing.T) {
 }
 
 func TestExactToTheLastInt64(t *testing.T) {
-	OnEach(t, SingleServers, func(f *Fixture) {
+	onEachInTurn(t, func(f *Fixture) {
 		const top = math.MaxInt64
 		client := f.Client()
 		for _, start := range []int64{1e14 - 1, 1<<53 - 1, top - 100} {
@@ -227,7 +227,7 @@ func TestBadInputIsRefusedWithoutAskingRedis(t *testing.T) {
 }
 
 func TestOtherKindsOfKeyAreLeftAlone(t *testing.T) {
-	OnEach(t, SingleServers, func(f *Fixture) {
+	onEachInTurn(t, func(f *Fixture) {
 		client := f.Client()
 		f.Redis().Do("SET", "mutex", "token", "PX", "600000")
 		f.Redis().Do("SET", "text", "hello")
@@ -254,7 +254,7 @@ func TestOtherKindsOfKeyAreLeftAlone(t *testing.T) {
 }
 
 func TestCachedIDsHeedTheContextAndClose(t *testing.T) {
-	OnEach(t, SingleServers, func(f *Fixture) {
+	onEachInTurn(t, func(f *Fixture) {
 		client := f.Client()
 		ids := client.GetIDGenerator("n", idgen.Block(100))
 		next(f, ids)
