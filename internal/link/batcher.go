@@ -35,7 +35,7 @@ func (l *Link) sendInBatch(ctx context.Context, deadline time.Time, q *queue, r 
 		r.err = unsentError{context.DeadlineExceeded}
 		return
 	}
-	// A timer for each call would slow a busy client by a tenth. Most calls need none, because their sender started
+	// A timer for each call would slow a busy client. Most calls need none, because their sender started
 	// no later than they arrive, and gives up after the outage timeout. A WAIT, a troubled connection or a full limit can keep them longer.
 	var timeUp <-chan time.Time
 	if left < l.config.Outage-deadlineSlack || r.call.Replicated || l.troubled() || q.limit.full() {

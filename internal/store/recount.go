@@ -10,7 +10,7 @@ import (
 	"github.com/leash/leash/scripts"
 )
 
-// Recount is what a Driver builds a recount stronger.
+// Recount is what a Driver builds a recount from.
 type Recount struct {
 	Env
 	backend.Owner
