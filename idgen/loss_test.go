@@ -284,6 +284,49 @@ func TestOneStripeStopsThemAll(t *testing.T) {
 	})
 }
 
+// The client that finds a rewind may stop as soon as it has the error, so the record must be on every stripe by then.
+func TestARewindReachesAMasterThatIsSlowOrReconnects(t *testing.T) {
+	shared := Cluster.New(t)
+	record := scripts.Load("sequence/rewind").Source
+	meetRewind := func(name string, test func(f *Fixture, other *redistest.Proxy, draw func() <-chan error)) {
+		shared.Flush()
+		t.Run(name, func(t *testing.T) {
+			f := shared.For(t)
+			network, lost, other := f.Network(), stripeKeys()[1], stripeKeys()[2]
+			ids := f.ClientBehind(network).GetIDGenerator("s", counts, idgen.Stripes(3), idgen.Block(1))
+			draw(f, ids, 30)
+			f.NodeOf(lost).Do("HSET", lost, "next", "7")
+			test(f, network[f.NodeOf(other).Addr], func() <-chan error {
+				return Go(func() error { return ErrorOf(drawUntilError(f, ids)) })
+			})
+		})
+	}
+	wantRecords := func(f *Fixture, keys ...string) {
+		for _, key := range keys {
+			Equal(f, strings.HasPrefix(f.NodeOf(key).Text("HGET", key, "next"), "rewound from "), true)
+		}
+	}
+	meetRewind("slow", func(f *Fixture, other *redistest.Proxy, draw func() <-chan error) {
+		held, release := other.HoldRequest(record)
+		refused := draw()
+		Receive(f, held)
+		NotYet(f, refused)
+		release()
+		f.Is(Receive(f, refused), idgen.ErrRewound)
+		wantRecords(f, stripeKeys()...)
+	})
+	meetRewind("reconnects", func(f *Fixture, other *redistest.Proxy, draw func() <-chan error) {
+		other.DropRequest(record)
+		f.Is(Receive(f, draw()), idgen.ErrRewound)
+		wantRecords(f, stripeKeys()...)
+	})
+	meetRewind("never answers", func(f *Fixture, other *redistest.Proxy, draw func() <-chan error) {
+		other.BlackHole()
+		f.Is(Receive(f, draw()), idgen.ErrRewound)
+		wantRecords(f, stripeKeys()[:2]...)
+	})
+}
+
 // No client that has seen the lost stripes is left, and each of them was far ahead of the others.
 func TestAShardThatLosesItsDataRepeatsNoID(t *testing.T) {
 	f := Cluster.New(t)

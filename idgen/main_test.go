@@ -91,8 +91,8 @@ func drawUntilError(tb testing.TB, from *idgen.Generator) ([]int64, error) {
 	return ids, nil
 }
 
-// onEachInTurn is OnEach with no other test beside it. A rewind has only 75 ms to reach the other stripes, and a stripe
-// that takes 150 ms is passed over. Those times are too short for a miniredis that shares its cores.
+// onEachInTurn is OnEach with no other test beside it. A stripe that takes 150 ms is passed over,
+// and that time is too short for a miniredis that shares its cores.
 func onEachInTurn(t *testing.T, test func(*Fixture)) {
 	for _, setup := range SingleServers {
 		t.Run(setup.Name, func(t *testing.T) { test(setup.New(t)) })

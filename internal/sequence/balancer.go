@@ -17,7 +17,7 @@ import (
 const (
 	// hedgeAfter is how long a stripe may stay silent before another is asked as well.
 	hedgeAfter = 150 * time.Millisecond
-	// bestEffortTimeout bounds a write to the other stripes during a reservation, so that a master that is down
+	// bestEffortTimeout bounds the creation of the other stripes during a reservation, so that a master that is down
 	// does not make the reservation's own stripe look silent.
 	bestEffortTimeout = hedgeAfter / 2
 	// silenceCooldown spaces out the waits for a stripe that answers probes but is slow to reserve.
@@ -50,6 +50,7 @@ type outcome struct {
 	stripe   int
 	reserved reservation
 	failure  *link.Failure
+	recorded <-chan struct{} // recorded is closed once recordRewind has dealt with the failure.
 }
 
 func newBalancer(s *sequence) *balancer {
@@ -79,10 +80,7 @@ func (b *balancer) reserve(op operation, req request) (reservation, error) {
 		wait := task.Backoff(attempt)
 		if recovered == nil {
 			asked[stripe], wait = true, hedgeAfter
-			op.pool.tasks.Go(func() {
-				reserved, failure := op.reserveFrom(stripe, req)
-				outcomes <- outcome{stripe, reserved, failure}
-			})
+			op.pool.tasks.Go(func() { op.attemptStripe(stripe, req, outcomes) })
 		}
 		select {
 		case o := <-outcomes:
@@ -102,6 +100,7 @@ func (b *balancer) reserve(op operation, req request) (reservation, error) {
 				}
 			default:
 				b.answered(o.stripe, false)
+				<-o.recorded
 				return reservation{}, err
 			}
 		case <-time.After(min(wait, time.Until(op.deadline))):
@@ -114,6 +113,16 @@ func (b *balancer) reserve(op operation, req request) (reservation, error) {
 		}
 	}
 	return reservation{}, err
+}
+
+// attemptStripe tells of a rewind before it records it, so that no other stripe is asked for IDs while the record is on its way.
+// If another stripe has answered first, nobody reads the outcome, and the rewind is recorded all the same.
+func (op operation) attemptStripe(stripe int, req request, outcomes chan<- outcome) {
+	reserved, failure := op.reserveFrom(stripe, req)
+	recorded := make(chan struct{})
+	defer close(recorded)
+	outcomes <- outcome{stripe, reserved, failure, recorded}
+	op.recordRewind(failure)
 }
 
 // pick returns the next stripe to ask or, if there is none, a channel to wait on. It starts the probes that are due.

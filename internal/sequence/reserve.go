@@ -36,20 +36,20 @@ func (s *sequence) reserve(p policy, req request) (reserved reservation, err err
 	}
 	err = op.retry(func() (failure *link.Failure) {
 		reserved, failure = op.reserveFrom(0, req)
+		op.recordRewind(failure)
 		return failure
 	})
 	return reserved, err
 }
 
 // reserveFrom reserves from one stripe, and creates it if that cannot repeat an ID this client knows of.
+// The caller passes the failure to recordRewind.
 func (op operation) reserveFrom(stripe int, req request) (reserved reservation, failure *link.Failure) {
 	for reserved == (reservation{}) && failure == nil {
 		reserved, failure = op.reserveOnce(stripe, req)
 	}
-	if failure != nil {
-		if rewind, found := errors.AsType[rewindError](failure.Err); found {
-			failure = op.recordRewind(stripe, rewind)
-		}
+	if rewind, found := errors.AsType[rewindError](failure.AsError()); found && op.policy.mustExist && rewind.value == 0 {
+		failure = permanent(fmt.Errorf("%w: %w", ErrMissing, rewind))
 	}
 	return reserved, failure
 }

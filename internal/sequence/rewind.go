@@ -1,6 +1,7 @@
 package sequence
 
 import (
+	"errors"
 	"fmt"
 	"time"
 
@@ -21,25 +22,27 @@ func (e rewindError) Error() string {
 		ErrRewound, state, e.height)
 }
 
-// recordRewind writes a rewind that was met on one stripe into all of them, so that no client draws from any, and returns
-// the error for the caller. Every reservation that meets the rewind does so, which makes up for a write that fails here.
+// recordTimeout bounds how long a master that is down delays ErrRewound. It leaves time to reconnect to one that is far away.
+const recordTimeout = 2 * time.Second
+
+// recordRewind does nothing unless the failure is a rewind. It writes that into every stripe, so that no client draws from any.
+// Every reservation that meets the rewind does so, which makes up for a write that fails here.
 //
 // A record can arrive after another client's AdvanceTo has ended the rewind. The AdvanceTo wins, because rewind.lua
 // leaves a counter alone that was advanced to the height, and so repeats no ID that this client knows of.
-func (op operation) recordRewind(met int, rewind rewindError) *link.Failure {
-	_ = op.eachStripe(0, func(stripe int) error {
-		op := op
-		if stripe != met {
-			op.deadline = time.Now().Add(bestEffortTimeout) // its master may be down
-		}
-		_, _ = op.try(link.Call{
-			Script: rewindScript, Keys: op.keys[stripe : stripe+1], WithSource: true,
-			Args: []string{op.definitions[noFloor], op.definitions[clockFloor], rewind.height.String()},
-		})
-		return nil
-	})
-	if op.policy.mustExist && rewind.value == 0 {
-		return permanent(fmt.Errorf("%w: %w", ErrMissing, rewind))
+func (op operation) recordRewind(failure *link.Failure) {
+	rewind, found := errors.AsType[rewindError](failure.AsError())
+	if !found {
+		return
 	}
-	return permanent(rewind)
+	op.deadline = time.Now().Add(recordTimeout)
+	_ = op.eachStripe(0, func(stripe int) error {
+		return op.retry(func() *link.Failure {
+			_, failure := op.try(link.Call{
+				Script: rewindScript, Keys: op.keys[stripe : stripe+1], WithSource: true,
+				Args: []string{op.definitions[noFloor], op.definitions[clockFloor], rewind.height.String()},
+			})
+			return failure
+		})
+	})
 }
