@@ -50,7 +50,6 @@ func newSettings(opts []Option) (*settings, error) {
 		wrapBackend: func(b backend.Backend) backend.Backend { return b },
 		label:       fmt.Sprintf("%.200s:%d", host, os.Getpid()),
 	}
-	s.log, s.outageLog = defaultLoggers()
 	for _, opt := range opts {
 		if opt == nil {
 			return nil, errs.Invalid("an option is nil")
@@ -58,6 +57,9 @@ func newSettings(opts []Option) (*settings, error) {
 		if err := opt(s); err != nil {
 			return nil, err
 		}
+	}
+	if s.log == nil { // The sampler takes half a megabyte, so it is made only if it is used.
+		s.log, s.outageLog = defaultLoggers()
 	}
 	return s, nil
 }
