@@ -102,12 +102,11 @@ func cancellingDoesNotRelease(f *Fixture) {
 	hold := f.Must(f.Get(f.Client(leash.WithLease(ShortLease))).Lock(ctx))
 	cancel()
 	f.Is(hold.Context().Err(), context.Canceled)
-	_, err := f.Get(f.Client(), leash.MaxWait(ShortLease*3/2)).Lock(f.Ctx)
-	f.Is(err, leash.ErrNotAcquired)
+	f.WaitsInVain(f.Ctx, f.Get(f.Client(), leash.MaxWait(ShortLease*3/2)))
 	NotYet(f, hold.Lost())
 	f.OK(hold.Unlock())
 
-	_, err = f.Get(f.Client()).Lock(ctx)
+	_, err := f.Get(f.Client()).Lock(ctx)
 	Equal(f, err, context.Canceled)
 	f.AwaitNothingLeft()
 }
@@ -195,7 +194,7 @@ func maxWait(f *Fixture) {
 	for _, client := range []*leash.Client{holder, other} {
 		for _, limit := range []time.Duration{0, 1300 * time.Millisecond} {
 			start := time.Now()
-			f.Is(ErrorOf(f.Get(client, leash.MaxWait(limit)).Lock(f.Ctx)), leash.ErrNotAcquired)
+			f.WaitsInVain(f.Ctx, f.Get(client, leash.MaxWait(limit)))
 			Equal(f, time.Since(start) >= limit, true)
 		}
 	}
@@ -302,7 +301,7 @@ func shutdownDrains(f *Fixture) {
 	f.Is(Receive(f, waiting).Err, leash.ErrClosed)
 	f.Refused(f.Ctx, client.GetLock(f.Key+"-new"), leash.ErrClosed)
 
-	f.Is(ErrorOf(f.Get(f.Client(), leash.MaxWait(ShortLease*3/2)).Lock(f.Ctx)), leash.ErrNotAcquired) // still renewed
+	f.WaitsInVain(f.Ctx, f.Get(f.Client(), leash.MaxWait(ShortLease*3/2))) // still renewed
 	if Reentrant(f.Kind) {
 		f.OK(f.Must(f.Get(client).Lock(hold.Context())).Unlock())
 	}

@@ -121,7 +121,7 @@ func importerOutlastsExporter(f *Fixture) {
 	joined := f.Must(b.GetLock(f.Key).Lock(f.Import(b, exported)))
 	f.OK(hold.Unlock())
 	f.Refused(f.Import(b, exported), b.GetLock(f.Key), leash.ErrLost) // stale
-	f.Is(ErrorOf(f.Client().GetLock(f.Key, leash.MaxWait(2*ShortLease)).Lock(f.Ctx)), leash.ErrNotAcquired)
+	f.WaitsInVain(f.Ctx, f.Client().GetLock(f.Key, leash.MaxWait(2*ShortLease)))
 	f.OK(joined.Unlock())
 	f.AwaitNothingLeft()
 }
@@ -202,7 +202,7 @@ func localAndRemoteChildrenTakeTurns(f *Fixture) {
 			importer := f.Granted(waiting)
 
 			f.Refused(parent.Context(), lock, leash.ErrNotAcquired)
-			f.Is(ErrorOf(home.GetLock(f.Key, leash.MaxWait(Briefly)).Lock(parent.Context())), leash.ErrNotAcquired)
+			f.WaitsInVain(parent.Context(), home.GetLock(f.Key, leash.MaxWait(Briefly)))
 			waiting = Begin(parent.Context(), lock)
 			NotYet(f, waiting)
 			f.OK(importer.Unlock())

@@ -189,8 +189,7 @@ func readHoldTrusts30Seconds(f *Fixture) {
 func readerIsRenewedAndLost(f *Fixture) {
 	read := f.Lock(readLock(f, f.Client(leash.WithLease(ShortLease))))
 	operator := f.Client().GetReadWriteLock(f.Key, leash.MaxWait(2*ShortLease))
-	_, err := operator.WriteLock().Lock(f.Ctx)
-	f.Is(err, leash.ErrNotAcquired)
+	f.WaitsInVain(f.Ctx, operator.WriteLock())
 	f.OK(read.Context().Err())
 	freed, err := operator.ForceUnlock(f.Ctx)
 	f.OK(err)

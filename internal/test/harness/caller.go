@@ -2,10 +2,12 @@ package harness
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"time"
 
 	"github.com/leash/leash"
+	"github.com/leash/leash/internal/errs"
 	"github.com/leash/leash/internal/keys"
 )
 
@@ -47,6 +49,18 @@ func (f *Fixture) Lock(l leash.Locker) *leash.Hold {
 func (f *Fixture) Refused(ctx context.Context, l leash.Locker, want error) {
 	f.Helper()
 	f.Is(ErrorOf(l.TryLock(ctx)), want)
+}
+
+// WaitsInVain requires that Lock, which has a MaxWait, fails with ErrNotAcquired.
+// If the machine stands still while an attempt is in flight, the call truly gets no answer in time, and so it is made again.
+// A hold fails the test at once, and so does any other error.
+func (f *Fixture) WaitsInVain(ctx context.Context, l leash.Locker) {
+	f.Helper()
+	_, err := l.Lock(ctx)
+	for try := 1; try < 3 && errors.Is(err, errs.ErrSilent); try++ {
+		_, err = l.Lock(ctx)
+	}
+	f.Is(err, leash.ErrNotAcquired)
 }
 
 // Get returns c's Locker of the fixture's Kind and Key.

@@ -10,7 +10,7 @@ import (
 	"log"
 	"os"
 	"os/exec"
-	"runtime/debug"
+	"runtime"
 	"sync"
 	"testing"
 	"time"
@@ -39,8 +39,11 @@ func Main(m *testing.M) {
 	if err != nil {
 		panic(err)
 	}
-	debug.SetGCPercent(400) // miniredis builds a Lua machine for each script call
+	// miniredis builds a Lua machine for each script call, so a small heap is collected all the time. The ballast prevents that.
+	// A higher GOGC would let a large heap grow too, and the race detector stops the process now and then for a time that grows with it.
+	ballast := make([]byte, 32<<20)
 	leaktest.Main(m)
+	runtime.KeepAlive(ballast)
 }
 
 // Process is a child process. It is killed when the test ends, at the latest.

@@ -95,7 +95,7 @@ func loseAMember(f *Fixture, lease time.Duration) (hold *leash.Hold, other strin
 	Receive(f, hold.Context().Done())
 	f.Is(context.Cause(hold.Context()), leash.ErrLost)
 	for _, name := range []string{members[0], members[2]} { // the work may still be running
-		f.Is(ErrorOf(rival.GetLock(name, leash.MaxWait(lease/10)).Lock(f.Ctx)), leash.ErrNotAcquired)
+		f.WaitsInVain(f.Ctx, rival.GetLock(name, leash.MaxWait(lease/10)))
 	}
 	return hold, members[0]
 }

@@ -15,7 +15,9 @@ import (
 func TestFair(t *testing.T) {
 	RunOn(t, EveryServer, Tests{
 		"a live waiter keeps its position": liveWaiterKeepsPosition,
-		"dead waiters cost a single wait":  deadWaitersCostOneWait,
+		"dead waiters cost a single wait":  func(f *Fixture) {
+			RetryIfLate(f.T, "try", func(t *testing.T) { deadWaitersCostOneWait(f.For(t)) })
+		},
 	})
 }
 
@@ -59,10 +61,11 @@ func deadWaitersCostOneWait(f *Fixture) {
 	quit()
 	f.OK(hold.Unlock())
 	Equal(f, Receive(f, entered), 1)
-	Between(f, "the delay by the dead", time.Since(killed), 0, 3*time.Second)
+	delay := time.Since(killed)
 	for i := 3; i < 10; i += 2 {
 		Equal(f, Receive(f, entered), i)
 	}
+	InTime(f, delay <= 3*time.Second, "the dead delayed the rest by over 3 s")
 }
 
 // unlockBeforeAWaiter reports whether Unlock hands the lock off.
