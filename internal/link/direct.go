@@ -90,7 +90,7 @@ func (l *Link) abandonDirect(sentAt time.Time) <-chan struct{} {
 	l.direct.drop()
 	l.goOrRun(func() {
 		_ = socket.SetReadDeadline(sentAt.Add(l.config.Options.ConnWriteTimeout))
-		l.slots.fallback.asked(sent)
+		l.beginTrip(&l.slots.fallback.latencyTracker, l.now())
 		_, err := socket.Read(make([]byte, 1))
 		l.slots.fallback.ended(sent, l.now(), err)
 		_ = socket.Close()

@@ -4,6 +4,8 @@ import (
 	"math"
 	"sync/atomic"
 	"time"
+
+	"github.com/leash/leash/internal/task"
 )
 
 const (
@@ -12,12 +14,14 @@ const (
 	silentTrips = 4
 	// owedAfterLoss carries a silence over the pause between a lost call and its repeat.
 	owedAfterLoss = time.Second
+	// watchEvery is the most that a pause of this process adds to a server's silence.
+	watchEvery = 50 * time.Millisecond
 	// recentSeconds is how long a round trip is remembered.
 	recentSeconds = 4
 )
 
 // Silent reports whether the Link has yet to connect, or the key's server has left all calls unanswered for
-// over 250 ms plus four round trips. A call that has yet to be written does not count.
+// over 250 ms plus four round trips. A call that has yet to be written does not count, nor does a pause of this process.
 func (l *Link) Silent(key string) bool {
 	return l.session.Load() == nil || l.masterFor(key).silent(l.now())
 }
@@ -25,6 +29,23 @@ func (l *Link) Silent(key string) bool {
 // RTT returns the smallest round trip to the key's server in the last few seconds, or 0 if there was none.
 func (l *Link) RTT(key string) time.Duration {
 	return l.masterFor(key).smallestSince(l.now() - recentSeconds*time.Second)
+}
+
+// beginTrip is asked, and makes sure that a watcher runs for as long as the server owes an answer.
+//
+// While this process stands still, as under a CPU quota, the answer may be lying unread. So a silence counts only
+// as far as the process was awake for it, which the watcher tells by how late its timer is.
+func (l *Link) beginTrip(t *latencyTracker, now time.Duration) {
+	t.asked(now)
+	needsWatcher := t.claimWatch(now)
+	if !needsWatcher {
+		return
+	}
+	l.Go(func() {
+		for claimed := true; claimed && task.Sleep(l.life, time.Duration(t.watchDue.Load())-l.now()); claimed = t.claimWatch(l.now()) {
+			t.endWatch(l.now())
+		}
+	})
 }
 
 // latencyTracker follows whether and how fast one server answers. Its times come from Link.now.
@@ -35,9 +56,12 @@ type latencyTracker struct {
 	// outstanding counts the round trips that have begun and not ended. It is never negative.
 	outstanding atomic.Int32
 	// quietSince is the time of the last answer or, if the server owed none in between, of the first call after that.
+	// Each pause of this process moves it on by the length of the pause.
 	quietSince atomic.Int64
 	// owedUntil is when the server stops owing an answer to a call that was lost. Any answer sets it to 0.
 	owedUntil atomic.Int64
+	// watchDue is when the watcher should wake, or 0 if none is asleep. Whoever changes it from 0 is the next watcher.
+	watchDue atomic.Int64
 	// Each element of smallest has a second in its upper half, and that second's smallest round trip in microseconds below.
 	smallest [recentSeconds]atomic.Int64
 }
@@ -66,9 +90,27 @@ func (t *latencyTracker) owes(now time.Duration) bool {
 	return t.outstanding.Load() > 0 || int64(now) < t.owedUntil.Load()
 }
 
+// claimWatch reports whether the caller must sleep until watchDue, and then call endWatch.
+func (t *latencyTracker) claimWatch(now time.Duration) bool {
+	return t.watchDue.Load() == 0 && t.owes(now) && t.watchDue.CompareAndSwap(0, int64(now+watchEvery))
+}
+
+// endWatch takes the time by which the watcher is late out of the silence. An answer that races with it wins.
+func (t *latencyTracker) endWatch(now time.Duration) {
+	since, late := t.quietSince.Load(), int64(now)-t.watchDue.Load()
+	t.quietSince.CompareAndSwap(since, min(since+late, int64(now)))
+	t.watchDue.Store(0)
+}
+
 // silent allows for the last round trips that it knows, however old they are, as a far server is no nearer after a pause.
 func (t *latencyTracker) silent(now time.Duration) bool {
-	return t.owes(now) && now-time.Duration(t.quietSince.Load()) > silentAfter+silentTrips*t.smallestSince(-1)
+	// After a pause, this call may run before the watcher does. It reads watchDue before quietSince, and endWatch
+	// writes them in the other order, so either way the pause is left out.
+	awakeUntil := now
+	if due := time.Duration(t.watchDue.Load()); due != 0 {
+		awakeUntil = min(now, due)
+	}
+	return t.owes(now) && awakeUntil-time.Duration(t.quietSince.Load()) > silentAfter+silentTrips*t.smallestSince(-1)
 }
 
 // record notes a round trip. If two are recorded at once the longer may win, which only overstates that second's smallest.

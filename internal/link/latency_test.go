@@ -33,6 +33,31 @@ func TestLatencyTrackerTellsSilenceFromBusyness(t *testing.T) {
 	equal(t, "on a call long after", p.silent(time.Hour+ms), false)
 }
 
+func TestAPauseOfTheProcessIsNoSilence(t *testing.T) {
+	var p latencyTracker
+	now := time.Minute
+	watch := func(late time.Duration) {
+		equal(t, "the claim", p.claimWatch(now), true)
+		equal(t, "a second claim", p.claimWatch(now), false)
+		now += watchEvery + late
+		before := p.silent(now)
+		p.endWatch(now)
+		equal(t, "whoever runs first", p.silent(now), before)
+	}
+	equal(t, "a claim at rest", p.claimWatch(now), false)
+	p.asked(now)
+	for _, late := range []time.Duration{0, time.Hour, 0, 300 * ms, 0} {
+		watch(late)
+		equal(t, "awake for up to 250 ms", p.silent(now), false)
+	}
+	watch(0)
+	equal(t, "awake for longer", p.silent(now), true)
+	watch(time.Hour)
+	equal(t, "after one more pause", p.silent(now), true)
+	p.ended(time.Minute, now, nil)
+	equal(t, "a claim after the answer", p.claimWatch(now), false)
+}
+
 func TestRTTIsTheSmallestOfLate(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		l := New(Config{})

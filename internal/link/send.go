@@ -142,7 +142,7 @@ func (l *Link) exchange(ctx context.Context, client rueidis.Client, requests ...
 	}
 
 	m, sent := l.masterFor(first.key()), l.now()
-	m.asked(sent)
+	l.beginTrip(&m.latencyTracker, sent)
 	l.roundTrips.Add(1)
 	defer l.roundTrips.Add(-1)
 	var results []rueidis.RedisResult

@@ -2,7 +2,6 @@ package sequence
 
 import (
 	"errors"
-	"fmt"
 	"math/rand/v2"
 	"sync"
 	"time"
@@ -23,8 +22,6 @@ const (
 	// silenceCooldown spaces out the waits for a stripe that answers probes but is slow to reserve.
 	silenceCooldown = time.Second
 )
-
-var errSilent = fmt.Errorf("%w: no answer in time", errs.ErrUnavailable)
 
 // balancer spreads reservations over the stripes, round-robin. A suspect stripe is left out until
 // it answers a probe, which no caller waits for while another stripe works.
@@ -74,7 +71,7 @@ func (b *balancer) reserve(op operation, req request) (reservation, error) {
 	// A stripe has one attempt in flight at most, so a send never blocks, even after reserve has returned.
 	outcomes := make(chan outcome, len(b.stripes))
 	asked := make([]bool, len(b.stripes)) // true while an attempt is in flight, or after it has failed for good
-	exhausted, err := 0, errSilent
+	exhausted, err := 0, errs.ErrSilent
 	for attempt := 0; time.Now().Before(op.deadline); attempt++ {
 		stripe, recovered := b.pick(asked)
 		wait := task.Backoff(attempt)
@@ -82,37 +79,49 @@ func (b *balancer) reserve(op operation, req request) (reservation, error) {
 			asked[stripe], wait = true, hedgeAfter
 			op.pool.tasks.Go(func() { op.attemptStripe(stripe, req, outcomes) })
 		}
-		select {
-		case o := <-outcomes:
-			if o.failure == nil {
-				b.answered(o.stripe, o.reserved.ids.count > 0)
-				return o.reserved, nil
-			}
-			err = o.failure.Err
-			switch {
-			case o.failure.Retryable:
-				asked[o.stripe] = false
-				b.failed(o.stripe, 0, err)
-			case errors.Is(err, errs.ErrNotReplicated), errors.Is(err, ErrOverflow):
-				exhausted++
-				if exhausted == len(asked) {
-					return reservation{}, err
-				}
-			default:
-				b.answered(o.stripe, false)
-				<-o.recorded
+		o, arrived := op.awaitOutcome(outcomes, recovered, wait)
+		switch {
+		case !arrived && op.ctx.Err() != nil:
+			return reservation{}, errs.ErrClosed
+		case !arrived && recovered == nil:
+			b.failed(stripe, silenceCooldown, errs.ErrSilent)
+		case !arrived:
+		case o.failure == nil:
+			b.answered(o.stripe, o.reserved.ids.count > 0)
+			return o.reserved, nil
+		case o.failure.Retryable:
+			asked[o.stripe], err = false, o.failure.Err
+			b.failed(o.stripe, 0, err)
+		case errors.Is(o.failure.Err, errs.ErrNotReplicated), errors.Is(o.failure.Err, ErrOverflow):
+			exhausted, err = exhausted+1, o.failure.Err
+			if exhausted == len(asked) {
 				return reservation{}, err
 			}
-		case <-time.After(min(wait, time.Until(op.deadline))):
-			if recovered == nil {
-				b.failed(stripe, silenceCooldown, errSilent)
-			}
-		case <-recovered:
-		case <-op.ctx.Done():
-			return reservation{}, errs.ErrClosed
+		default:
+			b.answered(o.stripe, false)
+			<-o.recorded
+			return reservation{}, o.failure.Err
 		}
 	}
 	return reservation{}, err
+}
+
+// awaitOutcome gives up after the wait, when a stripe recovers, or when the operation ends.
+// It waits in parts, so that a pause of this process uses up only one of them, and no stripe is blamed for it.
+func (op operation) awaitOutcome(outcomes <-chan outcome, recovered <-chan struct{}, wait time.Duration) (_ outcome, arrived bool) {
+	const parts = 3
+	for range parts {
+		select {
+		case o := <-outcomes:
+			return o, true
+		case <-time.After(min(wait/parts, time.Until(op.deadline))):
+		case <-recovered:
+			return outcome{}, false
+		case <-op.ctx.Done():
+			return outcome{}, false
+		}
+	}
+	return outcome{}, false
 }
 
 // attemptStripe tells of a rewind before it records it, so that no other stripe is asked for IDs while the record is on its way.

@@ -52,7 +52,7 @@ func (f *Fixture) Refused(ctx context.Context, l leash.Locker, want error) {
 }
 
 // WaitsInVain requires that Lock, which has a MaxWait, fails with ErrNotAcquired.
-// If the machine stands still while an attempt is in flight, the call truly gets no answer in time, and so it is made again.
+// A server on busy cores can truly leave an attempt unanswered for too long, and then the call is made again.
 // A hold fails the test at once, and so does any other error.
 func (f *Fixture) WaitsInVain(ctx context.Context, l leash.Locker) {
 	f.Helper()
