@@ -174,6 +174,10 @@ func TestApplicationKeysAreNeitherShownNorDeleted(t *testing.T) {
 	}
 	EqualSlices(t, s.Keys(), before...)
 	s.run(0, "unlock", "session", "--yes", "--foreign").printed("Freed").hid("hunter2")
+	s.Do("EXPIRE", "counter", "600")
+	s.run(1, "unlock", "counter", "--yes").printed("--foreign")
+	s.run(0, "unlock", "counter", "--yes", "--foreign").printed("Freed")
+	s.mustBeFree("counter")
 }
 
 func TestUnlockAsksAndFreesOnlyTheHolderShown(t *testing.T) {

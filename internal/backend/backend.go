@@ -15,6 +15,7 @@ import (
 //   - Each step is atomic, and the steps of all clients on one key have one order.
 //   - A lease lasts at least as long as was asked for, counted from a moment before the request was sent.
 //     Only Release, Downgrade and Force end it sooner, and nothing but Acquire makes an owner a holder again.
+//     The exception is the lease of a hand-off, which lasts as long as the refusal's Answer.Offered said.
 //   - A step that its caller has abandoned may still run. An abandoned Acquire or Downgrade runs before that owner's next
 //     Acquire, Downgrade or Release, and before its companions' Release. So a Release never overtakes the Acquire that it undoes.
 //     An abandoned Recount runs before that owner's next. Other abandoned steps may run at any time.
@@ -54,6 +55,10 @@ type Backend interface {
 	// It keeps trying until the deadline. If it must first wait for an abandoned Acquire, it does so however long that takes,
 	// and then tries for a second at least.
 	Release(deadline time.Time, owner Owner, release Release) (Released, *Failure)
+
+	// KeepData follows the standing ReplacedByData. If the data would expire when the lease ends, it has inherited
+	// the lock's expiry, which KeepData removes. It keeps trying until the deadline, and reports no failure.
+	KeepData(deadline time.Time, key string, leaseEnds time.Time)
 
 	// Inspect describes a key of any layout, and changes nothing. It keeps trying through an outage.
 	Inspect(ctx context.Context, key string) (State, error)

@@ -166,6 +166,14 @@ func whyLost(standing backend.Standing) error {
 	return errs.ErrData
 }
 
+// loseTo follows a renewal that has found a standing other than Held.
+func (g *grant) loseTo(standing backend.Standing) {
+	g.lose(lostBecause(whyLost(standing)))
+	if standing == backend.ReplacedByData {
+		g.engine.tasks.Go(g.keepData)
+	}
+}
+
 func (g *grant) expire(reason error) {
 	if g.terms.lease.Limit == 0 && errors.Is(reason, watchdog.ErrLimit) {
 		reason = watchdog.ErrExpired // The caller set no limit, so this was the short lease of a hand-off.

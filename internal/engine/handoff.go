@@ -32,7 +32,7 @@ func (s *sharedEntry) noteHandOff(message backend.HandOff) bool {
 
 // takeHandOff trusts a hand-off only if it went to the entry as the last attempt set it, and that attempt was answered.
 // A message that comes during an attempt waits for the answer. If that attempt ran before the release, the message names it,
-// and is used once the refusal has come. If it ran after, it finds that the owner holds the lock, and brings a full lease.
+// and is used once the refusal has come. If the attempt ran after the release, it finds that the owner holds the lock, and brings a full lease.
 // Whenever the message is not trusted the queue asks, and gets a full lease in the same way.
 func (s *sharedEntry) takeHandOff(head *waiter) (served bool) {
 	q, p := s.queue, s.pending
@@ -64,7 +64,7 @@ func (g *grant) replaceShortLease() {
 	switch {
 	case standing == backend.Unknown: // The short lease runs out, and the watchdog tells the holder.
 	case standing != backend.Held:
-		g.expire(whyLost(standing))
+		g.loseTo(standing)
 	case g.currentOwner() != owner:
 		g.replaceShortLease() // An Export came meanwhile. An exporter also has a deadline of its own, which this call did not move.
 	default:

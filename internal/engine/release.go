@@ -6,6 +6,7 @@ import (
 
 	"github.com/leash/leash/internal/backend"
 	"github.com/leash/leash/internal/errs"
+	"github.com/leash/leash/watchdog"
 )
 
 const (
@@ -98,6 +99,9 @@ func (g *grant) release() error {
 	g.keyState.mu.Lock()
 	g.keyState.removeGrant(g)
 	g.keyState.unlock()
+	if released.Standing == backend.ReplacedByData {
+		g.keepData()
+	}
 
 	// If a repeat finds the owner gone while its lease lasts, the first try is taken to have removed it. A forced unlock would look the same.
 	// A release with a result is different: its first try would have stored the owner's name with the result, where a repeat finds it.
@@ -115,6 +119,12 @@ func (g *grant) release() error {
 	default:
 		return lostBecause(whyLost(standing))
 	}
+}
+
+// keepData keeps the data that has replaced the lock from expiring with the lease. The lease ends one margin after its deadline.
+func (g *grant) keepData() {
+	deadline := g.deadline()
+	g.engine.backend.KeepData(g.giveUpAt(deadline), g.owner.Key, deadline.Add(watchdog.Margin(g.terms.lease.Length)))
 }
 
 func (g *grant) releaseNow() backend.Release {

@@ -26,7 +26,7 @@ func (e *Engine) renew(ctx context.Context, batch []watchdog.Renewal[*grant]) {
 			case standing == backend.Unknown:
 				r.Retry()
 			case standing != backend.Held:
-				r.Value.expire(whyLost(standing))
+				r.Value.loseTo(standing)
 				r.Gone()
 			case r.Value.currentOwner() != renewals[i].Owner:
 				r.Retry() // An Export came meanwhile. An exporter also has a deadline of its own, which this renewal did not move.

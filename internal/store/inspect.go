@@ -9,12 +9,14 @@ import (
 
 	"github.com/leash/leash/internal/backend"
 	"github.com/leash/leash/internal/errs"
+	"github.com/leash/leash/internal/link"
 	"github.com/leash/leash/scripts"
 )
 
 var (
-	inspectScript = scripts.Load("admin/inspect")
-	forceScript   = scripts.Load("admin/force")
+	inspectScript  = scripts.Load("admin/inspect")
+	forceScript    = scripts.Load("admin/force")
+	keepDataScript = scripts.Load("admin/keep_data")
 )
 
 // Inspect runs admin/inspect.lua.
@@ -58,4 +60,13 @@ func (r *Redis) Force(ctx context.Context, driver backend.Driver, key string, ow
 		return false, errs.WrongLayout(driver.Layout())
 	}
 	return reply[0] == 1, nil
+}
+
+// KeepData runs admin/keep_data.lua.
+func (r *Redis) KeepData(deadline time.Time, key string, leaseEnds time.Time) {
+	ctx := context.Background()
+	_ = r.link.Retry(ctx, deadline, func() *link.Failure {
+		_, failure := r.link.Try(ctx, deadline, Call{Script: keepDataScript, Keys: []string{key}, Args: []string{Millis(time.Until(leaseEnds))}})
+		return failure
+	})
 }

@@ -1,6 +1,7 @@
 -- A lock's name is its key, so an application may write its own data to a key that is held.
--- A step that finds such data takes the lock's TTL off the key, and says so in its reply.
--- The replies say what the step found of its owner. So HELD is also that of a release that has succeeded.
+-- A step that finds data beside its owner takes the lock's TTL off the key. One that finds data in place of the lock
+-- cannot tell whose the TTL is, and leaves that to admin/keep_data.lua.
+-- A reply says what the step found when it began, so a release that succeeds replies HELD.
 local HELD, GONE, HELD_WITH_DATA, REPLACED_BY_DATA = 1, 0, -1, -2
 
 -- Removes the key's TTL, unless that is well above the longest lease in ms: then the application has set it.
@@ -10,9 +11,9 @@ local function keepData(key, lease)
   return HELD_WITH_DATA
 end
 
--- Returns the reply for an owner that is not in the key. A lock has the given type, and always a TTL.
+-- Returns the reply for an owner that is not in the key. A lock has the given type, and always a TTL. A semaphore also has its total.
 local function notHeld(key, lockType)
   local found = redis.call('type', key).ok
-  if found == 'none' or found == lockType and redis.call('pttl', key) ~= -1 then return GONE end
-  return REPLACED_BY_DATA
+  local isLock = found == lockType and redis.call('pttl', key) ~= -1 and (found ~= 'zset' or redis.call('zscore', key, 'leash:permits'))
+  return (found == 'none' or isLock) and GONE or REPLACED_BY_DATA
 end

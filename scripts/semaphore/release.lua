@@ -22,7 +22,7 @@ if defined then
     free = math.max(-defined - taken, #members, 1) -- a resizable waiter's total may be greater
   end
 elseif #members > 0 then
-  reply = HELD_WITH_DATA -- another holder has found it
+  reply = keepData(semaphore) -- Another holder has found the data, or the application has removed the total.
 end
 if #members == 0 then leave(queue, owner) end
 wakeFirst(wakePrefix, shard, queue, free)

@@ -15,12 +15,19 @@ import (
 
 func TestMain(m *testing.M) { Main(m) }
 
-// appWrites are what an application may do to a key of each type. The key itself is left out.
+// appWrites are what an application may do to a key of each type. The key itself is left out, and "then" parts two commands.
 var appWrites = map[string][][]string{
-	"hash":   {{"HSET", "status", "paid"}, {"HSET", "sku:1", "2"}, {"HSET", "id", "42"}, {"HSET", "mode", "express"}, {"HSET", "size", "3"}, {"HSET", "term", "2028"}, {"SET", "paid"}},
-	"zset":   {{"ZADD", "5", "ann"}, {"ZADD", "-5", "ann"}, {"ZADD", "9000000000000", "ann"}, {"SET", "paid"}},
-	"string": {{"SET", "paid"}, {"APPEND", "paid"}},
+	"hash":   {{"HSET", "status", "paid"}, {"HSET", "sku:1", "2"}, {"HSET", "id", "42"}, {"HSET", "mode", "express"}, {"HSET", "size", "3"}, {"HSET", "term", "2028"}, keepTTL, {"SET", "paid"}},
+	"zset":   {{"ZADD", "5", "ann"}, {"ZADD", "-5", "ann"}, {"ZADD", "9000000000000", "ann"}, keepTTL, slideInMillis, slideInMicros, {"SET", "paid"}},
+	"string": {{"SET", "paid"}, keepTTL, {"APPEND", "paid"}},
 }
+
+// These take a part of the lock, or all of it, out of the key, and leave its TTL.
+var (
+	keepTTL       = []string{"SET", "paid", "KEEPTTL"}
+	slideInMillis = []string{"ZREMRANGEBYSCORE", "-inf", "1000", "then", "ZADD", "2000", "ann"}
+	slideInMicros = []string{"ZADD", "9000000000000000", "ann", "then", "ZREMRANGEBYSCORE", "-inf", "8000000000000000"}
+)
 
 // exported runs work in a hold that it has imported from itself.
 var exported = Kind{Name: "exported", KeyType: "hash", Run: runExported}
@@ -46,6 +53,10 @@ func TestApplicationData(t *testing.T) {
 }
 
 func writeKey(f *Fixture, command []string) {
+	if i := slices.Index(command, "then"); i >= 0 {
+		writeKey(f, command[:i])
+		command = command[i+1:]
+	}
 	f.Redis().Do(slices.Insert(slices.Clone(command), 1, f.Key)...)
 }
 
@@ -92,16 +103,21 @@ func keepsWhatWorkWrote(f *Fixture) {
 		Equal(f, f.Redis().Int("PTTL", f.Key) > 3_000_000, true) // that TTL is the application's
 		holdsOnly(f, write)
 	}
+	isData(f, f.Kind.Do(f.Ctx, f.Client(leash.WithLease(time.Hour)), f.Key, func(context.Context) error { writeKey(f, []string{"SET", "paid", "EX", "600"}); return nil }))
+	Equal(f, f.Redis().Int("PTTL", f.Key) > 0, true) // so is a shorter one that comes with a new value
 }
 
 // The data must be safe before the Unlock, which a holder that crashes never makes.
 func renewalKeepsData(f *Fixture) {
-	for _, write := range [][]string{appWrites[f.Kind.KeyType][0], appWrites[f.Kind.KeyType][len(appWrites[f.Kind.KeyType])-1]} {
+	for _, write := range [][]string{appWrites[f.Kind.KeyType][0], appWrites[f.Kind.KeyType][len(appWrites[f.Kind.KeyType])-1], keepTTL} {
 		client := f.Client(leash.WithLease(FaultLease)) // On miniredis a renewal waits behind all the other tests' scripts.
 		isData(f, f.Kind.Do(f.Ctx, client, f.Key, func(ctx context.Context) error {
 			writeKey(f, write)
 			Receive(f, ctx.Done())
 			isData(f, context.Cause(ctx))
+			if slices.Equal(write, keepTTL) { // This takes a step of its own, for which the holder's news does not wait.
+				f.Eventually("the TTL to go", func() bool { return f.Redis().Int("PTTL", f.Key) < 0 })
+			}
 			Equal(f, f.Redis().Int("PTTL", f.Key), -1)
 			return nil
 		}))
@@ -113,6 +129,7 @@ func renewalKeepsData(f *Fixture) {
 
 func refusesExpiringData(f *Fixture) {
 	client := f.Client()
+	unheld := callsByLayout(f, client)
 	for _, write := range [][]string{
 		{"HSET", "apples", "2"}, {"HSET", "sku:1", "2"}, {"HSET", "item#1.2", "2"}, {"HSET", "mode", "read", "pages", "2"},
 		{"HSET", "kind", "once", "size", "3"}, {"HSET", "kind", "election", "term", "2028"}, {"ZADD", "1", "ann"},
@@ -127,6 +144,9 @@ func refusesExpiringData(f *Fixture) {
 			isData(f, ErrorOf(f.Kind.Admin(client, f.Key).Status(f.Ctx)))
 		}
 		isData(f, ErrorOf(client.GetOnce(f.Key, time.Hour).Forget(f.Ctx)))
+		for _, call := range slices.Concat(unheld["latch"], unheld["rate limiter"], unheld["sequence"]) {
+			f.Is(call(), leash.ErrInvalid)
+		}
 		Equal(f, contentOf(f), before)
 		Equal(f, f.Redis().Int("PTTL", f.Key) > 3_000_000, true)
 		f.Redis().Do("DEL", f.Key)
