@@ -230,12 +230,16 @@ func TestABlockCountsOnlyOnceReplicasHaveIt(t *testing.T) {
 func TestAStripeStaysPendingUntilReplicasKnowThatItIsNot(t *testing.T) {
 	f := Standalone.New(t)
 	replica := f.Server.AddReplica()
-	ids := f.Client(leash.WithReplicaAck(1, 500*time.Millisecond)).GetIDGenerator("s", counts, idgen.Block(1), idgen.Stripes(3))
-	f.OK(ids.AdvanceTo(f.Ctx, 1))
+	ids := func() *idgen.Generator {
+		return f.Client(leash.WithReplicaAck(1, 500*time.Millisecond)).GetIDGenerator("s", counts, idgen.Block(1), idgen.Stripes(3))
+	}
+	f.OK(ids().AdvanceTo(f.Ctx, 1))
 	for _, key := range stripeKeys()[:2] {
 		f.Server.Do("HSET", key, "pending:1", "1")
 	}
 	replica.Pause()
-	f.Is(ErrorOf(ids.Next(f.Ctx)), leash.ErrNotReplicated)
-	Equal(f, f.Server.Int("HEXISTS", stripeKeys()[1], "pending:1"), 1)
+	for range 3 { // The later clients find the field gone from the first stripe, though no replica knows that.
+		f.Is(ErrorOf(ids().Next(f.Ctx)), leash.ErrNotReplicated)
+		Equal(f, f.Server.Int("HEXISTS", stripeKeys()[1], "pending:1"), 1)
+	}
 }

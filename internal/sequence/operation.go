@@ -19,6 +19,7 @@ var (
 	advanceScript = scripts.Load("sequence/advance")
 	reserveScript = scripts.Load("sequence/reserve")
 	rewindScript  = scripts.Load("sequence/rewind")
+	pendingScript = scripts.Load("sequence/clear_pending")
 )
 
 // status is the first word of a script's reply. Each script's header explains its own.
