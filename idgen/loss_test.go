@@ -327,6 +327,23 @@ func TestARewindReachesAMasterThatIsSlowOrReconnects(t *testing.T) {
 	})
 }
 
+func TestCachedIDsAreDroppedBeforeARewindIsRecorded(t *testing.T) {
+	f := Standalone.New(t)
+	proxy := f.Proxy()
+	client := f.Open(proxy.URL())
+	cached, uncached := client.GetIDGenerator("s", counts, idgen.Block(100)), client.GetIDGenerator("s", counts, idgen.Block(1))
+	next(f, cached)
+	f.Server.Do("SET", "s", "1")
+	held, release := proxy.HoldRequest(scripts.Load("sequence/rewind").Source)
+	refused := Go(func() error { return ErrorOf(uncached.Next(f.Ctx)) })
+	Receive(f, held)
+	late := Go(func() error { return ErrorOf(cached.Next(f.Ctx)) })
+	NotYet(f, late)
+	release()
+	f.Is(Receive(f, late), idgen.ErrRewound)
+	f.Is(Receive(f, refused), idgen.ErrRewound)
+}
+
 // No client that has seen the lost stripes is left, and each of them was far ahead of the others.
 func TestAShardThatLosesItsDataRepeatsNoID(t *testing.T) {
 	f := Cluster.New(t)

@@ -16,9 +16,6 @@ import (
 const (
 	// hedgeAfter is how long a stripe may stay silent before another is asked as well.
 	hedgeAfter = 150 * time.Millisecond
-	// bestEffortTimeout bounds the creation of the other stripes during a reservation, so that a master that is down
-	// does not make the reservation's own stripe look silent.
-	bestEffortTimeout = hedgeAfter / 2
 	// silenceCooldown spaces out the waits for a stripe that answers probes but is slow to reserve.
 	silenceCooldown = time.Second
 )
@@ -85,7 +82,7 @@ func (b *balancer) reserve(op operation, req request) (reservation, error) {
 			return reservation{}, errs.ErrClosed
 		case !arrived && recovered == nil:
 			b.failed(stripe, silenceCooldown, errs.ErrSilent)
-		case !arrived:
+		case !arrived: // No stripe could be asked. One may have recovered by now.
 		case o.failure == nil:
 			b.answered(o.stripe, o.reserved.ids.count > 0)
 			return o.reserved, nil
@@ -107,7 +104,7 @@ func (b *balancer) reserve(op operation, req request) (reservation, error) {
 }
 
 // awaitOutcome gives up after the wait, when a stripe recovers, or when the operation ends.
-// It waits in parts, so that a pause of this process uses up only one of them, and no stripe is blamed for it.
+// It waits in parts, so that a pause of this process just after asking uses up only one of them, and the answer can still be read.
 func (op operation) awaitOutcome(outcomes <-chan outcome, recovered <-chan struct{}, wait time.Duration) (_ outcome, arrived bool) {
 	const parts = 3
 	for range parts {

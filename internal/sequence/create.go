@@ -11,6 +11,10 @@ import (
 	"github.com/leash/leash/internal/link"
 )
 
+// bestEffortTimeout bounds the creation of the other stripes during a reservation, so that a master that is down
+// does not make the reservation's own stripe look silent.
+const bestEffortTimeout = hedgeAfter / 2
+
 // mode says what advance.lua does to a counter that exists.
 type mode string
 

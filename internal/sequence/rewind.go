@@ -5,6 +5,8 @@ import (
 	"fmt"
 	"time"
 
+	"go.uber.org/zap"
+
 	"github.com/leash/leash/internal/link"
 )
 
@@ -35,8 +37,13 @@ func (op operation) recordRewind(failure *link.Failure) {
 	if !found {
 		return
 	}
+	// Recording can take seconds, in which no cached ID may be handed out.
+	op.mu.Lock()
+	op.dropCached()
+	op.mu.Unlock()
+
 	op.deadline = time.Now().Add(recordTimeout)
-	_ = op.eachStripe(0, func(stripe int) error {
+	err := op.eachStripe(0, func(stripe int) error {
 		return op.retry(func() *link.Failure {
 			_, failure := op.try(link.Call{
 				Script: rewindScript, Keys: op.keys[stripe : stripe+1], WithSource: true,
@@ -45,4 +52,8 @@ func (op operation) recordRewind(failure *link.Failure) {
 			return failure
 		})
 	})
+	if err != nil && op.ctx.Err() == nil {
+		op.pool.config.Log.Error("a sequence went back, and that could not be recorded: call AdvanceTo before this client stops",
+			zap.String("name", op.name), zap.Stringer("height", rewind.height), zap.Error(err))
+	}
 }
