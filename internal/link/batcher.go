@@ -106,7 +106,7 @@ func failAll(requests []*request, err error) {
 func (q *queue) add(r *request) (needsSender bool) {
 	q.mu.Lock()
 	defer q.mu.Unlock()
-	r.place = q.waiting.PushBack(r)
+	r.inQueue = q.waiting.PushBack(r)
 	if q.waiting.Len() <= q.senders*q.batchSize {
 		return false
 	}
@@ -118,10 +118,10 @@ func (q *queue) add(r *request) (needsSender bool) {
 func (q *queue) withdraw(r *request) bool {
 	q.mu.Lock()
 	defer q.mu.Unlock()
-	if r.place == nil {
+	if r.inQueue == nil {
 		return false
 	}
-	q.waiting.Remove(r.place)
+	q.waiting.Remove(r.inQueue)
 	return true
 }
 
@@ -133,7 +133,7 @@ func (q *queue) take() []*request {
 	batch := make([]*request, min(q.waiting.Len(), q.batchSize))
 	for i := range batch {
 		batch[i] = q.waiting.Remove(q.waiting.Front()).(*request)
-		batch[i].place = nil
+		batch[i].inQueue = nil
 	}
 	return batch
 }

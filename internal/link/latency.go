@@ -31,27 +31,31 @@ func (l *Link) RTT(key string) time.Duration {
 	return l.masterFor(key).smallestSince(l.now() - recentSeconds*time.Second)
 }
 
-// beginTrip is asked, and makes sure that a watcher runs for as long as the server owes an answer.
+// beginTrip notes that a round trip has begun, and makes sure that a watcher runs for as long as the server owes an answer.
 //
 // While this process stands still, as under a CPU quota, the answer may be lying unread. So a silence counts only
 // as far as the process was awake for it, which the watcher tells by how late its timer is.
 func (l *Link) beginTrip(t *latencyTracker, now time.Duration) {
 	t.asked(now)
 	needsWatcher := t.claimWatch(now)
-	if !needsWatcher {
-		return
+	if needsWatcher {
+		l.Go(func() { l.watch(t) })
 	}
-	l.Go(func() {
-		for claimed := true; claimed && task.Sleep(l.life, time.Duration(t.watchDue.Load())-l.now()); claimed = t.claimWatch(l.now()) {
-			t.endWatch(l.now())
-		}
-	})
+}
+
+func (l *Link) watch(t *latencyTracker) {
+	for watching := true; watching; {
+		awake := task.Sleep(l.life, time.Duration(t.watchDue.Load())-l.now())
+		now := l.now() // One reading serves both calls, so that no pause can fall between two watches.
+		t.endWatch(now)
+		watching = awake && t.claimWatch(now)
+	}
 }
 
 // latencyTracker follows whether and how fast one server answers. Its times come from Link.now.
 //
-// It has no mutex, as every call passes through it. When two calls race, the later store wins. Both store the present time,
-// so the result is off by an instant at most.
+// It has no mutex, as every call passes through it. When two calls race, the later store wins. Each has only just read the clock,
+// so either will do. At worst one call's ErrNotAcquired becomes ErrUnavailable, or the reverse.
 type latencyTracker struct {
 	// outstanding counts the round trips that have begun and not ended. It is never negative.
 	outstanding atomic.Int32

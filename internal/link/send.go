@@ -33,8 +33,8 @@ type request struct {
 	settled <-chan struct{}
 
 	// These two are set only in the batcher's copy. done gets one element when the outcome may be read.
-	done  chan struct{}
-	place *list.Element // place is nil unless the request is in a queue. That queue's mutex guards it.
+	done    chan struct{}
+	inQueue *list.Element // inQueue is nil unless the request is in a queue. That queue's mutex guards it.
 
 	steps []*request // steps is nil unless this is a combined call. Then it has the requests for which the call stands.
 }

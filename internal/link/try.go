@@ -15,7 +15,7 @@ const busyCalls = 8
 const maxRedirections = 5
 
 // Try runs call at most once. The exception is a step that fails inside a combined call, so steps must be safe to run twice.
-// It returns by the deadline, and no more than directPatience after the end of ctx.
+// It returns no more than deadlineSlack after the deadline, and no more than directPatience after the end of ctx.
 // The call's slices may be reused once it has returned, and any Failure has settled.
 func (l *Link) Try(ctx context.Context, deadline time.Time, call Call) (Reply, *Failure) {
 	if err := ctx.Err(); err != nil {

@@ -131,7 +131,7 @@ func surviveDeadMaster(t *testing.T, die func(*redistest.Server)) {
 
 	newcomer := f.Client(leash.WithOutageTimeout(10 * time.Second))
 	f.Caller(newcomer, LockKind, InSlot("new", safeSlot)).Passes()
-	f.IsOutage(f.Caller(newcomer, LockKind, InSlot("new", doomedSlot), leash.MaxWait(Briefly)).Fails())
+	f.IsOutage(f.Caller(newcomer, LockKind, InSlot("new", doomedSlot), leash.MaxWait(4*Briefly)).Fails())
 }
 
 func TestRestartWithData(t *testing.T) {

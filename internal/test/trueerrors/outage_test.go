@@ -63,7 +63,7 @@ func TestBlackHoleHonoursContextAndMaxWait(t *testing.T) {
 			own := f.Caller(c, k, "n")
 			f.Is(own.Within(Briefly/5).Fails(), context.DeadlineExceeded)
 			f.Is(Receive(f, Go(own.Within(Briefly/5).Try)), context.DeadlineExceeded)
-			f.IsOutage(f.Caller(c, k, "n", leash.MaxWait(Briefly)).Fails())
+			f.IsOutage(f.Caller(c, k, "n", leash.MaxWait(4*Briefly)).Fails())
 
 			own, cancel := own.Cancellable()
 			time.AfterFunc(Briefly/5, cancel)

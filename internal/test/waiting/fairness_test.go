@@ -15,7 +15,7 @@ import (
 func TestFair(t *testing.T) {
 	RunOn(t, EveryServer, Tests{
 		"a live waiter keeps its position": liveWaiterKeepsPosition,
-		"dead waiters cost a single wait":  func(f *Fixture) {
+		"dead waiters cost a single wait": func(f *Fixture) {
 			RetryIfLate(f.T, "try", func(t *testing.T) { deadWaitersCostOneWait(f.For(t)) })
 		},
 	})

@@ -44,6 +44,9 @@ func TestLostClosesBeforeTheShortLeaseEnds(t *testing.T) {
 		defer resume()
 		Receive(s, s.handTo(c, 0).Lost())
 		left := time.Duration(s.Server.Int("PTTL", name)) * time.Millisecond
+		if left <= 0 {
+			s.Fatal("Lost closed only after the short lease had ended in Redis")
+		}
 		InTime(s, left > watchdog.Margin(30*time.Second)-200*time.Millisecond, "Lost closed with only "+left.String()+" left in Redis")
 	})
 }
