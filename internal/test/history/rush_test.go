@@ -23,34 +23,18 @@ const (
 	sluggish = 6 * rushRTT
 )
 
-// rushKind is a lock for a rush, as the checker and a client know it.
-type rushKind struct {
-	want request
-	get  func(*leash.Client, ...leash.LockOption) leash.Locker
-}
-
-var rushKinds = []rushKind{
-	{request{kind: "fenced lock", fenced: true}, func(c *leash.Client, o ...leash.LockOption) leash.Locker {
-		return c.GetLock(rushName, append(o, leash.Fenced())...)
-	}},
-	{request{kind: "fair lock"}, func(c *leash.Client, o ...leash.LockOption) leash.Locker {
-		return c.GetLock(rushName, append(o, leash.Fair())...)
-	}},
-	{request{kind: "mutex"}, func(c *leash.Client, o ...leash.LockOption) leash.Locker {
-		return c.GetMutex(rushName, o...)
-	}},
-	{request{kind: "write lock"}, func(c *leash.Client, o ...leash.LockOption) leash.Locker {
-		return c.GetReadWriteLock(rushName, o...).WriteLock()
-	}},
-	{request{kind: "semaphore", permits: permits}, func(c *leash.Client, o ...leash.LockOption) leash.Locker {
-		return c.GetSemaphore(rushName, permits, o...)
-	}},
-}
+// rushKinds are the exclusive kinds that take one name, and whose tokens follow the clock, as the checker expects.
+// One hold fills a semaphore of the table, so the rush has a larger one in their place.
+var rushKinds = append(
+	Kinds(Exclusive, InPrefix, func(k Kind) bool { return k.Partner == nil && k.Permits == 0 }),
+	Semaphore("semaphore", permits),
+)
 
 // rush is an overload while no fault strikes, so that each error can be judged.
 type rush struct {
 	*round
-	kind rushKind
+	kind Kind
+	want request
 
 	// Added to through the record.
 	sales, stalls []span
@@ -64,11 +48,12 @@ type refusal struct {
 
 // overload uses clients of its own, because a trap may still be armed on the others' paths.
 func (r *round) overload() {
-	s := &rush{round: r, kind: pick(r.dice("rush"), rushKinds)}
-	s.kind.want.kind, s.kind.want.names = "rushed "+s.kind.want.kind, []string{rushName}
+	k := pick(r.dice("rush"), rushKinds)
+	want := request{kind: "rushed " + k.Name, names: []string{rushName}, fenced: k.Fenced, permits: k.Permits}
+	s := &rush{round: r, kind: k, want: want}
 	for _, p := range r.shops {
 		p.crash() // a new client knows today's masters
-		r.eventually(p.name+" connecting", func(ctx context.Context) error { return s.kind.get(p.client()).Do(ctx, Nothing) })
+		r.eventually(p.name+" connecting", func(ctx context.Context) error { return k.Do(ctx, p.client(), rushName, Nothing) })
 		p.eachPath(func(proxy *redistest.Proxy) { proxy.SetDelay(rushRTT) })
 		defer p.eachPath(func(proxy *redistest.Proxy) { proxy.SetDelay(0) })
 	}
@@ -114,9 +99,9 @@ func (s *rush) buy(p *process, limit time.Duration, byDeadline bool) {
 		defer cancel()
 		options, isTrue = nil, func(err error) bool { return err == context.DeadlineExceeded } //nolint:errorlint // it must be bare
 	}
-	h := s.watch(s.kind.want, p.name, nil)
+	h := s.watch(s.want, p.name, nil)
 	var err error
-	h.Hold, err = s.kind.get(p.client(), options...).Lock(ctx)
+	h.Hold, err = s.kind.Get(p.client(), rushName, options...).Lock(ctx)
 	call := s.record.since(h.called)
 	switch {
 	case s.succeeded(h.want.kind, err):
@@ -130,12 +115,13 @@ func (s *rush) buy(p *process, limit time.Duration, byDeadline bool) {
 
 func (s *rush) judge(secondHalf span) {
 	stalled := func(during span) bool { return slices.ContainsFunc(s.stalls, during.overlaps) }
-	if untrue := slices.DeleteFunc(s.untrue, func(r refusal) bool { return stalled(r.call) }); len(untrue) > 0 {
+	untrue := slices.DeleteFunc(s.untrue, func(r refusal) bool { return stalled(r.call) })
+	if len(untrue) > 0 {
 		s.record.complain(outcomes, "%d calls for a %s got a false error while Redis was answering, as at %v: %v",
-			len(untrue), s.kind.want.kind, untrue[0].call, untrue[0].err)
+			len(untrue), s.want.kind, untrue[0].call, untrue[0].err)
 	}
 	served := slices.ContainsFunc(s.sales, func(call span) bool { return secondHalf.overlaps(span{call.to, call.to}) })
 	if !served && len(s.stalls) == 0 {
-		s.record.complain(liveness, "a %s served nobody during %v", s.kind.want.kind, secondHalf)
+		s.record.complain(liveness, "a %s served nobody during %v", s.want.kind, secondHalf)
 	}
 }
