@@ -54,7 +54,8 @@ func TestTheLastLogOptionWins(t *testing.T) {
 		client := server.Client(c.first, c.last, leash.WithObserver(func(context.Context, leash.Event) { panic("boom") }))
 		Equal(t, client.GetLock(name).Do(t.Context(), Nothing), nil)
 		_ = client.Close()
-		if logged := entries.TakeAll(); strings.Contains(text.String(), "=boom") != c.inSlog || len(logged) > 0 != c.inZap {
+		logged := entries.TakeAll()
+		if strings.Contains(text.String(), "=boom") != c.inSlog || len(logged) > 0 != c.inZap {
 			t.Errorf("%s: slog got %q, and zap %v", name, text.String(), logged)
 		}
 		text.Reset()

@@ -24,7 +24,8 @@ func TestMain(m *testing.M) {
 // announce prefers the terminal, because "go test ./..." hides the output of a package that passes.
 func announce(text string) {
 	out := os.Stdout
-	if terminal, err := os.OpenFile("/dev/tty", os.O_WRONLY, 0); err == nil {
+	terminal, err := os.OpenFile("/dev/tty", os.O_WRONLY, 0)
+	if err == nil {
 		defer func() { _ = terminal.Close() }()
 		out = terminal
 	}

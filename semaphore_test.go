@@ -26,7 +26,8 @@ func neverMoreThanPermits(f *Fixture) {
 	f.Crowd(100, func(ctx context.Context, i int) error {
 		return semaphores[i%4].Do(ctx, func(context.Context) error {
 			defer inside.Add(-1)
-			if n := inside.Add(1); n > 3 {
+			n := inside.Add(1)
+			if n > 3 {
 				return fmt.Errorf("%d are inside", n)
 			}
 			time.Sleep(2 * time.Millisecond)

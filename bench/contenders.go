@@ -154,7 +154,8 @@ func lockPastDeadline(ctx context.Context, locks rueidislock.Locker, name string
 	wait, cancel := context.WithCancel(context.WithoutCancel(ctx))
 	stop := context.AfterFunc(ctx, cancel)
 	_, release, err := locks.WithContext(wait, name)
-	if inTime := stop(); err == nil && !inTime {
+	inTime := stop()
+	if err == nil && !inTime {
 		release()
 		return nil, ctx.Err()
 	}

@@ -37,7 +37,8 @@ func (c contender) handoff(r *rig, length time.Duration) (sample, error) {
 			d, err := handOver(ctx, clients[0], clients[1], name, clock)
 			if err != nil {
 				// As in a race, a peer's stuck waiter is reported; leash's is a failure.
-				if stuck = c.role == goPeer && ctx.Err() != nil; stuck {
+				stuck = c.role == goPeer && ctx.Err() != nil
+				if stuck {
 					return nil
 				}
 				return err
@@ -68,7 +69,8 @@ func handOver(ctx context.Context, from, to client, name string, clock alarm) (t
 	done := make(chan error, 1)
 	go func() {
 		second, err := to.lock(ctx, name)
-		if entered = time.Now(); err == nil {
+		entered = time.Now()
+		if err == nil {
 			err = second.Unlock()
 		}
 		done <- err

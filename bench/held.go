@@ -50,7 +50,8 @@ func holdMany(r *rig, count int) (sample, error) {
 
 	heapBefore, start := liveHeap(), time.Now()
 	err = each(func(i int) (err error) {
-		if holds[i], err = c.GetLock(stem + strconv.Itoa(i)).Lock(ctx); err == nil {
+		holds[i], err = c.GetLock(stem + strconv.Itoa(i)).Lock(ctx)
+		if err == nil {
 			_ = holds[i].Context() // a holder's work asks for it, so its memory counts
 		}
 		return err
@@ -72,7 +73,8 @@ func holdMany(r *rig, count int) (sample, error) {
 	gone := make([]bool, count)
 	err = each(func(i int) error {
 		err := holds[i].Unlock()
-		if gone[i] = errors.Is(err, leash.ErrLost); gone[i] {
+		gone[i] = errors.Is(err, leash.ErrLost)
+		if gone[i] {
 			return nil
 		}
 		return err

@@ -54,9 +54,11 @@ func allowTogether(s *site, callers int, length time.Duration, allow func(contex
 		start := time.Now()
 		return crew(callers, span, func(ctx context.Context, _ int) error {
 			for more := true; more; more = time.Since(start) < span {
-				if allowed, err := allow(ctx); err != nil {
+				allowed, err := allow(ctx)
+				if err != nil {
 					return err
-				} else if !allowed {
+				}
+				if !allowed {
 					return errRefused
 				}
 				calls.Add(1)

@@ -47,7 +47,8 @@ func (c contender) racer(s shape) entrant {
 
 func (c contender) openTrack(r *rig, s shape) (t track, err error) {
 	t = track{trial: r.newTrial(s), mayStall: c.role == goPeer || c.role == baseline && s.contended()}
-	if t.opened, err = c.openAll(t.site, s.clients, s.callers); err != nil {
+	t.opened, err = c.openAll(t.site, s.clients, s.callers)
+	if err != nil {
 		return track{}, err
 	}
 	if s.sale {
@@ -112,7 +113,8 @@ func (t track) loop(ctx context.Context, l *lane, start time.Time, length time.D
 		}
 		entered := time.Since(start)
 		l.worstWait = max(l.worstWait, min(entered, length)-asked)
-		if l.total++; entered < length {
+		l.total++
+		if entered < length {
 			l.inTime++
 		}
 		if t.sale {

@@ -8,7 +8,8 @@ import (
 
 // startJava starts the one JVM that serves all runs, and has it compile Redisson's hot paths.
 func (r *rig) startJava() (err error) {
-	if r.jvm, err = startJVM(r.tb); err != nil {
+	r.jvm, err = startJVM(r.tb)
+	if err != nil {
 		return err
 	}
 	shapes := []shape{

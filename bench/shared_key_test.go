@@ -176,7 +176,8 @@ func TestMutexAndPeerSellTogether(t *testing.T) {
 				if err := errors.Join(err, hold.Unlock()); err != nil {
 					return err
 				}
-				if sales.Add(1); bought == salesEach {
+				sales.Add(1)
+				if bought == salesEach {
 					served.Add(1)
 				}
 				// The peers know no queue, so a buyer that never paused could shut the others out.

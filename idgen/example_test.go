@@ -18,7 +18,8 @@ func start() (client *leash.Client, server *miniredis.Miniredis, stop func()) {
 	if err != nil {
 		panic(err)
 	}
-	if client, err = leash.Open("redis://" + server.Addr()); err != nil {
+	client, err = leash.Open("redis://" + server.Addr())
+	if err != nil {
 		panic(err)
 	}
 	return client, server, func() { _ = client.Close(); server.Close() }

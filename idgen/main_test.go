@@ -36,7 +36,8 @@ func draw[T any](tb testing.TB, from source[T], count int) []T {
 	all, ctx := make([]T, count), tb.Context()
 	for i := range all {
 		var err error
-		if all[i], err = from.Next(ctx); err != nil {
+		all[i], err = from.Next(ctx)
+		if err != nil {
 			tb.Errorf("draw %d: %v", i, err)
 			break
 		}

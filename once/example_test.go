@@ -16,7 +16,8 @@ func connect() (client *leash.Client, done func()) {
 	if err != nil {
 		log.Fatal(err)
 	}
-	if client, err = leash.Open("redis://" + server.Addr()); err != nil {
+	client, err = leash.Open("redis://" + server.Addr())
+	if err != nil {
 		log.Fatal(err)
 	}
 	return client, func() { client.Close(); server.Close() }

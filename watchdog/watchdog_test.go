@@ -122,7 +122,8 @@ func TestHolderAlwaysHearsFirst(t *testing.T) {
 				}, func(id int, _ error) {
 					mu.Lock()
 					defer mu.Unlock()
-					if told[id]++; told[id] > 1 || !time.Now().Before(expiries[id]) {
+					told[id]++
+					if told[id] > 1 || !time.Now().Before(expiries[id]) {
 						t.Errorf("lease %d: warning %d came %v after its end", id, told[id], time.Since(expiries[id]))
 					}
 				})

@@ -15,7 +15,8 @@ func (s site) diagnose(status int, want map[string]string, args ...string) {
 	s.Helper()
 	got := map[string]string{}
 	for _, f := range decode[[]struct{ Check, Result, Risk string }](s.run(status, append(args, "doctor", "--json")...).hid("hunter2")) {
-		if got[f.Check] = f.Result; (f.Result == "ok") != (f.Risk == "") {
+		got[f.Check] = f.Result
+		if (f.Result == "ok") != (f.Risk == "") {
 			s.Errorf("%s is %s with the risk %q", f.Check, f.Result, f.Risk)
 		}
 	}

@@ -27,7 +27,8 @@ func TestPeekFindsEveryCounterAndChangesNothing(t *testing.T) {
 	s.run(0, "id", "lost", "--peek", "--json").printed(`"rewound_from": ?"1001"`)
 	var peeked []string
 	for _, c := range decode[[]struct{ Key, Next string }](s.run(0, "id", "{striped}", "--peek", "--json")) {
-		if peeked = append(peeked, c.Key); c.Next != strconv.FormatInt(s.Int("HGET", c.Key, "next"), 10) {
+		peeked = append(peeked, c.Key)
+		if c.Next != strconv.FormatInt(s.Int("HGET", c.Key, "next"), 10) {
 			t.Errorf("%s is not at %q", c.Key, c.Next)
 		}
 	}

@@ -60,7 +60,8 @@ type bucket struct {
 }
 
 func (b bucket) pass(micros int64) {
-	if b.debt.Sub(b.debt, new(big.Rat).Mul(b.rate, big.NewRat(micros, 1))).Sign() < 0 {
+	b.debt.Sub(b.debt, new(big.Rat).Mul(b.rate, big.NewRat(micros, 1)))
+	if b.debt.Sign() < 0 {
 		b.debt.SetInt64(0)
 	}
 }
@@ -164,14 +165,17 @@ func TestDebtCountsInPermits(t *testing.T) {
 		slow, fast := Rule{5, 24 * time.Hour, 5}, Rule{5, time.Second, 5}
 		r.take(slow, 5)
 		r.now += 401_000
-		if got, _ := r.take(fast, 2); !got.Taken || got.Remaining != 0 {
+		got, _ := r.take(fast, 2)
+		if !got.Taken || got.Remaining != 0 {
 			r.Errorf("at the raised rate: %+v", got)
 		}
-		if got, _ := r.take(slow, 1); got.Taken || got.Due < 4*time.Hour || got.Due > 5*time.Hour {
+		got, _ = r.take(slow, 1)
+		if got.Taken || got.Due < 4*time.Hour || got.Due > 5*time.Hour {
 			r.Errorf("at the old rate: %+v", got)
 		}
 		r.take(Rule{1e6, time.Second, 2e9}, 1e9)
-		if got, _ := r.take(Rule{1, longestPer, 1}, 1); got.Taken || got.Due < 2*longestRefill {
+		got, _ = r.take(Rule{1, longestPer, 1}, 1)
+		if got.Taken || got.Due < 2*longestRefill {
 			r.Errorf("behind a debt of a billion years: %+v", got)
 		}
 	})
@@ -184,7 +188,8 @@ func TestAClockThatGoesBackNeitherGivesNorStalls(t *testing.T) {
 		r.now -= time.Hour.Microseconds()
 		refusal, _ := r.take(rule, 1)
 		r.now += refusal.Due.Microseconds()
-		if got, _ := r.take(rule, 1); refusal.Taken || refusal.Due.Round(time.Millisecond) != time.Second || !got.Taken || got.Remaining != 0 {
+		got, _ := r.take(rule, 1)
+		if refusal.Taken || refusal.Due.Round(time.Millisecond) != time.Second || !got.Taken || got.Remaining != 0 {
 			r.Errorf("got %+v, and then %+v", refusal, got)
 		}
 	})

@@ -37,7 +37,8 @@ func TestFrozenMasterHoldsUpNoOtherShard(t *testing.T) {
 	for _, channel := range healthy {
 		f.want(channel)
 		redistest.Eventually(t, "a subscription to "+channel, func() bool { return len(started) > 0 })
-		if got := <-started; got != channel {
+		got := <-started
+		if got != channel {
 			t.Fatalf("subscribed to %q, want %q", got, channel)
 		}
 	}

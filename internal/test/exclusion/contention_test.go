@@ -89,7 +89,8 @@ func TestExactlyOneOfTwoRacingMultiLocksWins(t *testing.T) {
 			}
 			return err
 		}).Returns(nil)
-		switch winners := slices.DeleteFunc(holds[:], func(h *leash.Hold) bool { return h == nil }); len(winners) {
+		winners := slices.DeleteFunc(holds[:], func(h *leash.Hold) bool { return h == nil })
+		switch len(winners) {
 		case 0:
 			winless++
 		case 1:

@@ -179,7 +179,11 @@ func TestReplicaAckCrowdKeepsToThePoolAndLosesNoHold(t *testing.T) {
 	const crowd, pool = 2000, 16
 	var served atomic.Int64
 	f.Repeat(crowd, func(ctx context.Context, i int) error {
-		if h, err := c.GetLock(strconv.Itoa(i)).Lock(ctx); err == nil && h.Unlock() == nil {
+		h, err := c.GetLock(strconv.Itoa(i)).Lock(ctx)
+		if err == nil {
+			err = h.Unlock()
+		}
+		if err == nil {
 			served.Add(1)
 		}
 		time.Sleep(Briefly)

@@ -112,7 +112,8 @@ func beSleeper(args []string) error {
 	orders, reports := json.NewDecoder(os.Stdin), json.NewEncoder(os.Stdout)
 	for err == nil {
 		var o order
-		if err = orders.Decode(&o); err == nil {
+		err = orders.Decode(&o)
+		if err == nil {
 			err = o.obey(client, reports)
 		}
 	}
@@ -137,7 +138,8 @@ func (o order) obey(client *leash.Client, reports *json.Encoder) error {
 	}
 	defer func() { _ = hold.Unlock() }() // it is often lost by then
 	token, live := leash.Token(hold.Context(), o.Name)
-	if err := reports.Encode(report{Live: live, Token: token}); err != nil || !live {
+	err = reports.Encode(report{Live: live, Token: token})
+	if err != nil || !live {
 		return err
 	}
 	began := time.Now()

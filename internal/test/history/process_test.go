@@ -85,7 +85,8 @@ func (p *process) boot() error {
 	if p.fast {
 		options = append(options, leash.WithLease(longLease), leash.WithLocalReentry())
 	}
-	if next.client, err = leash.New(conn, options...); err == nil {
+	next.client, err = leash.New(conn, options...)
+	if err == nil {
 		p.current.Store(next)
 	}
 	return err

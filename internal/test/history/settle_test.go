@@ -90,7 +90,8 @@ func takePermits(ctx context.Context, client *leash.Client, count int) error {
 func (r *round) drawAll(ctx context.Context, p *process) error {
 	for _, s := range sequences {
 		// The checker decides whether such a refusal had a cause.
-		if err := r.draw(ctx, p, s, 10); err != nil && (s.clocked || !needsAdvance(err)) {
+		err := r.draw(ctx, p, s, 10)
+		if err != nil && (s.clocked || !needsAdvance(err)) {
 			return err
 		}
 	}

@@ -27,7 +27,8 @@ func (w *worker) standForElection(ctx context.Context) {
 	defer cancel()
 	id, called := fmt.Sprint(w.process.name, ", run ", w.families.Add(1)), w.record.now()
 	w.succeeded("election", w.process.client().GetElection(officeName).Run(ctx, id, func(ctx context.Context) error {
-		if c, seen := w.attend(ctx, officeName, "leader"); seen {
+		c, seen := w.attend(ctx, officeName, "leader")
+		if seen {
 			add(w.record, &w.record.tenures, tenure{election.Leader{ID: id, Term: c.token}, c.live})
 			add(w.record, &w.record.draws, draw{"the terms", id, c.token, span{called, c.live.from}, true, true})
 		}

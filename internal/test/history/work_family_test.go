@@ -28,7 +28,8 @@ func (w *worker) downgrade(write *watched) {
 	write.sample()
 	hold, err := write.Downgrade()
 	write.noteClaims()
-	if write.Hold = nil; !w.succeeded("downgrade", err) {
+	write.Hold = nil
+	if !w.succeeded("downgrade", err) {
 		return
 	}
 	read := w.watch(request{kind: "downgraded lock", names: write.want.names, shared: true}, write.client, nil)

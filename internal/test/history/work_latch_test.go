@@ -28,7 +28,8 @@ func (r *round) runLatch(name string, d dice) {
 	var waiters sync.WaitGroup
 	defer waiters.Wait()
 	defer stop()
-	if _, ok := r.callLatch(ctx, pick(d, r.processes), name, latchSet, 2+d.Int64N(4)); !ok {
+	_, ok := r.callLatch(ctx, pick(d, r.processes), name, latchSet, 2+d.Int64N(4))
+	if !ok {
 		return
 	}
 	var returned atomic.Int32
@@ -40,7 +41,8 @@ func (r *round) runLatch(name string, d dice) {
 	}
 	for opened := forever; returned.Load() < processCount; time.Sleep(pace) {
 		r.callLatch(ctx, pick(d, r.processes), name, latchDown, 0)
-		if count, ok := r.callLatch(ctx, pick(d, r.processes), name, latchCount, 0); ok && count == 0 {
+		count, ok := r.callLatch(ctx, pick(d, r.processes), name, latchCount, 0)
+		if ok && count == 0 {
 			opened = min(opened, r.record.now())
 		}
 		if r.record.now()-opened > Patience {
@@ -56,7 +58,8 @@ func (r *round) callLatch(ctx context.Context, p *process, name string, verb lat
 	switch verb {
 	case latchSet:
 		var set bool
-		if set, err = latch.TrySetCount(ctx, count); err == nil && !set {
+		set, err = latch.TrySetCount(ctx, count)
+		if err == nil && !set {
 			r.record.complain(counting, "the new %s had a count already", name)
 		}
 	case latchDown:

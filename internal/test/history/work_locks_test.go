@@ -63,13 +63,15 @@ type request struct {
 
 // vary adds random options to a request.
 func (w *worker) vary(want *request, fenceable bool) (options []leash.LockOption) {
-	if want.fenced = fenceable && w.dice.oneIn(2); want.fenced {
+	want.fenced = fenceable && w.dice.oneIn(2)
+	if want.fenced {
 		want.kind, options = "fenced "+want.kind, append(options, leash.Fenced())
 	}
 	if want.fenced || want.shared || want.permits > 0 {
 		want.sure = lease * 8 / 10
 	}
-	if want.fixed = w.dice.oneIn(6); want.fixed {
+	want.fixed = w.dice.oneIn(6)
+	if want.fixed {
 		want.sure, options = fixedLease*8/10, append(options, leash.FixedLease(fixedLease))
 	}
 	return append(options, leash.MaxWait(w.dice.between(lease/10, 3*lease)))
@@ -87,9 +89,10 @@ func (w *worker) take(ctx context.Context, lock leash.Locker, want request, pare
 		keepWaiting = time.AfterFunc(w.dice.between(0, pick(w.dice, []time.Duration{time.Millisecond, pace})), cancel).Stop
 	}
 	h := w.watch(want, w.process.name, parent)
-	var err error
 	h.claim.long = w.process.fast
-	if h.Hold, err = call(ctx); want.sure > 0 && !want.tries {
+	var err error
+	h.Hold, err = call(ctx)
+	if want.sure > 0 && !want.tries {
 		add(w.record, &w.record.waits, wait{h.client, want, w.record.since(h.called), err == nil})
 	}
 	if !keepWaiting() {
@@ -247,7 +250,8 @@ func (w *worker) useReadWrite(ctx context.Context) {
 			inner := request{kind: "nested read lock", names: want.names, shared: true, way: "nested"}
 			w.take(h.Context(), lock.ReadLock(), inner, h, w.stay)
 		}
-		if w.stay(h); !want.shared && w.dice.oneIn(2) {
+		w.stay(h)
+		if !want.shared && w.dice.oneIn(2) {
 			w.downgrade(h)
 		}
 	})

@@ -38,7 +38,8 @@ func (w *worker) attend(ctx context.Context, name, kind string) (c claim, seen b
 		if ctx.Err() != nil {
 			break
 		}
-		if c.live.to = before; !seen {
+		c.live.to = before
+		if !seen {
 			seen, c.live.from = true, before
 		}
 	}
@@ -58,7 +59,8 @@ func (w *worker) useOnce(ctx context.Context) {
 	}
 	result, err := w.process.client().GetOnce(c.name, time.Hour, options...).Do(ctx, func(ctx context.Context) ([]byte, error) {
 		run, _ := w.attend(ctx, c.name, "once")
-		if c.live = run.live; w.dice.oneIn(2) {
+		c.live = run.live
+		if w.dice.oneIn(2) {
 			return nil, errWork
 		}
 		c.made = fmt.Sprint("run ", run.family)

@@ -109,7 +109,8 @@ func (t *till) sellTo(client int) func(context.Context) error {
 func (t *till) serveRush(k Kind, c *leash.Client, way impatience) {
 	var untrue atomic.Int64
 	rush(t.start, func() {
-		if err := way.lock(t.f.Ctx, k, c, t.sellTo(0)); err != nil && !way.gaveUp(err) && untrue.Add(1) == 1 {
+		err := way.lock(t.f.Ctx, k, c, t.sellTo(0))
+		if err != nil && !way.gaveUp(err) && untrue.Add(1) == 1 {
 			t.f.Errorf("a buyer got: %v", err)
 		}
 	})
@@ -212,7 +213,8 @@ func TestWaitReservesOnlyWhatItCanUse(t *testing.T) {
 			for spare := -trip; spare <= 3*trip+10*time.Millisecond; spare += trip / 2 {
 				limiter := v.Subject.GetRateLimiter(spare.String(), 1, interval)
 				v.OK(limiter.Wait(v.Ctx))
-				switch err := limiter.Wait(v.Within(v.Ctx, interval+spare)); {
+				err := limiter.Wait(v.Within(v.Ctx, interval+spare))
+				switch {
 				case spare <= 0:
 					v.Is(err, leash.ErrNotAcquired)
 				case spare > 2*trip+6*time.Millisecond, !errors.Is(err, leash.ErrNotAcquired):

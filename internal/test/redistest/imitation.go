@@ -127,7 +127,8 @@ func (c *Conn) serve(life context.Context, behave Behaviour) {
 		if err != nil || f.size == 0 {
 			return
 		}
-		if reply := behave(c, decodeCommand(f)); len(reply) > 0 {
+		reply := behave(c, decodeCommand(f))
+		if len(reply) > 0 {
 			c.owed <- ready(reply)
 		}
 	}
@@ -172,7 +173,8 @@ func (c *Conn) send(addr string, command Command) chan []byte {
 		c.workers.Go(func() { c.relay(u) })
 	}
 	promise := make(chan []byte, 1)
-	if u.subscribed = u.subscribed || strings.HasSuffix(command.Name(), "SUBSCRIBE"); u.subscribed {
+	u.subscribed = u.subscribed || strings.HasSuffix(command.Name(), "SUBSCRIBE")
+	if u.subscribed {
 		promise <- nil
 	} else {
 		u.awaited <- promise

@@ -38,7 +38,8 @@ func Dial(tb testing.TB, addr string) *Node {
 // Try runs a command. A nil reply is not an error. If the server has closed
 // the connection, as in a restart, the command is sent again on a new one.
 func (n *Node) Try(args ...string) (rueidis.RedisMessage, error) {
-	if client := n.takeIdle(); client != nil {
+	client := n.takeIdle()
+	if client != nil {
 		reply, err := n.send(client, args)
 		if answered(err) || errors.Is(err, context.DeadlineExceeded) {
 			return reply, err

@@ -41,7 +41,8 @@ func (g *ledger) settle(reply frame) *trap {
 	}
 	t := oldest.trap
 	oldest.trap = nil
-	if oldest.channels--; !event || oldest.channels <= 0 {
+	oldest.channels--
+	if !event || oldest.channels <= 0 {
 		g.open = g.open[1:]
 	}
 	return t

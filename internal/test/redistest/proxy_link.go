@@ -58,7 +58,8 @@ func (l *link) readRequests() {
 			return
 		}
 		var onRequest, onReply *trap
-		if t := l.proxy.inspect(request.raw); t != nil && t.onReply {
+		t := l.proxy.inspect(request.raw)
+		if t != nil && t.onReply {
 			onReply = t
 		} else {
 			onRequest = t

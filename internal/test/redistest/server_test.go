@@ -40,7 +40,8 @@ func TestRestartKeepsPortAndSavedData(t *testing.T) {
 	equal(t, "all calls", s.Calls(), s.Calls())
 
 	s.Kill()
-	if claim, err := net.ListenPacket("udp4", s.Addr); err == nil {
+	claim, err := net.ListenPacket("udp4", s.Addr)
+	if err == nil {
 		_ = claim.Close()
 		t.Fatal("the port of a dead server is not reserved")
 	}

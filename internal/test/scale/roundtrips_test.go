@@ -129,7 +129,8 @@ func besideABadName(f *Fixture, want error) {
 		if i%16 > 0 {
 			return cycle(f, c, i)
 		}
-		if _, err := f.Kind.Get(c, "bad").TryLock(f.Ctx); !errors.Is(err, want) {
+		_, err := f.Kind.Get(c, "bad").TryLock(f.Ctx)
+		if !errors.Is(err, want) {
 			return errors.Join(errors.New("the bad name gave another outcome"), err)
 		}
 		return nil

@@ -214,7 +214,8 @@ func TestStuckObserverDoesNotHoldShutdown(t *testing.T) {
 						return
 					}
 					<-h.Lost()
-					if err := h.Unlock(); !errors.Is(err, errs.ErrLost) && !errors.Is(err, errs.ErrClosed) {
+					err = h.Unlock()
+					if !errors.Is(err, errs.ErrLost) && !errors.Is(err, errs.ErrClosed) {
 						t.Errorf("Unlock: %v", err)
 					}
 				}()

@@ -208,7 +208,8 @@ func testLostOffice(f *Fixture) {
 	f.AwaitQueue(1)
 	wantLeader(f, f.Client(), second)
 	withdraw(f, next)
-	if _, third := leads(f, old, "old"); third.Term <= second.Term || second.Term <= first.Term {
+	_, third := leads(f, old, "old")
+	if third.Term <= second.Term || second.Term <= first.Term {
 		f.Errorf("the leaders were %+v, %+v and %+v", first, second, third)
 	}
 	withdraw(f, old)

@@ -72,7 +72,8 @@ func running(f *Fixture, o *once.Once) (ctx context.Context, finish func(work) o
 		}()
 		return do(f, o, func(ctx context.Context) ([]byte, error) {
 			began <- ctx
-			if w := <-rest; w != nil {
+			w := <-rest
+			if w != nil {
 				return w(ctx)
 			}
 			return nil, errWork
