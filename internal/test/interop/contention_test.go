@@ -98,7 +98,7 @@ func (c crowd) contend(s *pair) {
 			})
 		}
 	}
-	s.Eventually("Go to queue", func() bool { return s.goWaiters() == places })
+	s.Eventually("Go to queue", func() bool { return s.Queued() == places })
 	start := time.Now()
 	s.OK(doors.Unlock())
 

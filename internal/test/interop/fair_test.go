@@ -31,7 +31,7 @@ func goWakesFairJava(s *pair) {
 			// It may get in only after Java's last unlock, and the fixture's context ends before any clean-up runs.
 			go func() { result <- lock.Do(context.WithoutCancel(s.Ctx), Nothing) }()
 			s.Cleanup(func() { s.OK(Receive(s, result)) })
-			s.Eventually("Go to queue", func() bool { return s.goWaiters() == 1 })
+			s.Eventually("Go to queue", func() bool { return s.Queued() == 1 })
 			s.OK(hold.Unlock())
 		},
 	} {
@@ -53,9 +53,8 @@ func goNoticesFairJava(s *pair) {
 	lock, java := s.Client().GetLock(s.Key, leash.Fair()), s.java()
 	s.wantOneRoundWithin(100*time.Millisecond, func() time.Duration {
 		java.do("lock", "fair", s.Key)
-		result := make(chan error, 1)
-		go func() { result <- lock.Do(s.Ctx, Nothing) }()
-		s.Eventually("Go to subscribe", func() bool { return s.goWaiters() == 1 && s.listening(lockChannel) })
+		result := Go(func() error { return lock.Do(s.Ctx, Nothing) })
+		s.Eventually("Go to subscribe", func() bool { return s.Queued() == 1 && s.listening(lockChannel) })
 		time.Sleep(settle)
 		released := time.Now()
 		java.do("unlock", "fair", s.Key)

@@ -3,7 +3,6 @@
 package interop
 
 import (
-	"context"
 	"errors"
 	"time"
 
@@ -118,7 +117,7 @@ func fixedLeasesExpire(s *pair) {
 	java.wantNotHeld("unlock", "lock", s.Key)
 
 	java.do("lock", "lock", s.Key)
-	s.wantLost(hold)
+	s.IsLost(hold)
 	java.want(1, "holdCount", "lock", s.Key)
 }
 
@@ -141,17 +140,8 @@ func javaForces(s *pair) {
 	java.want(true, "forceUnlock", "lock", s.Key)
 	java.want(true, "tryLock", "lock", s.Key)
 
-	s.wantLost(hold)
+	s.IsLost(hold)
 	java.want(1, "holdCount", "lock", s.Key) // Go's late Unlock has not touched the new owner
-}
-
-func (s *pair) wantLost(hold *leash.Hold) {
-	s.Helper()
-	<-hold.Context().Done()
-	if cause := context.Cause(hold.Context()); !errors.Is(cause, leash.ErrLost) {
-		s.Fatalf("the hold ended with %v, want ErrLost", cause)
-	}
-	s.Is(hold.Unlock(), leash.ErrLost)
 }
 
 func oneTokenSeries(s *pair) {
@@ -159,9 +149,8 @@ func oneTokenSeries(s *pair) {
 	for token := int64(1); token < 30; token += 3 {
 		hold := s.Lock(lock)
 		inner := s.Must(lock.Lock(hold.Context())) // takes no token
-		if got, _ := leash.Token(inner.Context(), s.Key); got != token {
-			s.Fatalf("Go's token is %d, want %d", got, token)
-		}
+		got, _ := leash.Token(inner.Context(), s.Key)
+		Equal(s, got, token)
 		java.want("null", "tryLockAndGetToken", s.Key)
 		java.want(token, "getToken", s.Key)
 		s.OK(errors.Join(inner.Unlock(), hold.Unlock()))

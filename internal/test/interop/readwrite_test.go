@@ -94,7 +94,7 @@ func readWriteForced(s *pair) {
 
 			hold := s.Lock(s.locker(client, kind))
 			java.want(true, "forceUnlock", kind, s.Key)
-			s.wantLost(hold)
+			s.IsLost(hold)
 			s.wantGone()
 		})
 	}

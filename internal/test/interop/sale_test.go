@@ -34,7 +34,7 @@ func flashSale(s *pair) {
 	for i := range buyers {
 		buying.Go(func() { failures[i] = buy(s.Ctx, clients[i%len(clients)], s.Key, stockName, &goSold) })
 	}
-	s.Eventually("Go's buyers to queue", func() bool { return s.goWaiters() == len(clients) })
+	s.Eventually("Go's buyers to queue", func() bool { return s.Queued() == len(clients) })
 	s.OK(doors.Unlock())
 
 	var javaSold int64

@@ -172,5 +172,3 @@ func (s *pair) awaitRecheck(channel string) (asked time.Time) {
 	})
 	return asked
 }
-
-func (s *pair) goWaiters() int { return int(s.redis.Int("ZCOUNT", keys.Queue(s.Key), "-inf", "(0")) }
