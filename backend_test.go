@@ -28,14 +28,11 @@ func TestNoStepGoesAroundTheBackend(t *testing.T) {
 	ctx := t.Context()
 
 	for _, k := range Kinds(Lockable, Independent) {
-		hold, err := k.Get(c, k.Name).Lock(ctx)
-		f.OK(err)
+		hold := f.Lock(k.Get(c, k.Name))
 		if Reentrant(k) {
 			f.OK(k.Get(c, k.Name).Do(hold.Context(), Nothing))
 		}
-		status, err := k.Admin(c, k.Name).Status(ctx)
-		f.OK(err)
-		Equal(t, len(status.Holders), 1)
+		Equal(t, len(f.Status(k.Admin(c, k.Name)).Holders), 1)
 		f.OK(ErrorOf(k.Admin(c, k.Name).ForceUnlock(ctx)))
 		f.Is(hold.Unlock(), leash.ErrLost)
 	}

@@ -59,9 +59,7 @@ func excludesStrangers(f *Fixture) {
 	f.Refused(f.Ctx, f.Get(b), leash.ErrNotAcquired)
 	f.Refused(leash.WithoutHolds(hold.Context()), handle, leash.ErrNotAcquired)
 	f.OK(hold.Unlock())
-	hold, err := f.Get(b).TryLock(f.Ctx)
-	f.OK(err)
-	f.OK(hold.Unlock())
+	f.Caller(b, f.Kind, f.Key).IsFree()
 	f.AwaitNothingLeft()
 }
 
@@ -106,8 +104,7 @@ func cancellingDoesNotRelease(f *Fixture) {
 	NotYet(f, hold.Lost())
 	f.OK(hold.Unlock())
 
-	_, err := f.Get(f.Client()).Lock(ctx)
-	Equal(f, err, context.Canceled)
+	Equal(f, ErrorOf(f.Get(f.Client()).Lock(ctx)), context.Canceled)
 	f.AwaitNothingLeft()
 }
 
@@ -256,8 +253,7 @@ func do(f *Fixture) {
 	Equal(f, errors.Is(err, leash.ErrLost), false)
 
 	err = lock.Do(f.Ctx, func(ctx context.Context) error {
-		_, err := f.Kind.Admin(client, f.Key).ForceUnlock(f.Ctx)
-		f.OK(err)
+		f.Frees(f.Kind.Admin(client, f.Key))
 		return ctx.Err()
 	})
 	f.Is(err, leash.ErrLost)
@@ -267,8 +263,7 @@ func do(f *Fixture) {
 func statusAndForceUnlock(f *Fixture) {
 	const label = "billing#7: 订单:write"
 	operator := f.Kind.Admin(f.Client(), f.Key)
-	status, err := operator.Status(f.Ctx)
-	f.OK(err)
+	status := f.Status(operator)
 	Equal(f, status.Locked || status.TTL != 0 || len(status.Holders) != 0, false)
 	freed, err := operator.ForceUnlock(f.Ctx)
 	f.OK(err)
@@ -276,8 +271,7 @@ func statusAndForceUnlock(f *Fixture) {
 
 	start := time.Now()
 	f.Lock(f.Get(f.Client(leash.WithLabel(label), leash.WithLease(time.Hour))))
-	status, err = operator.Status(f.Ctx)
-	f.OK(err)
+	status = f.Status(operator)
 	Equal(f, status.Locked && status.TTL > 50*time.Minute && status.TTL <= time.Hour, true)
 	Equal(f, len(status.Holders), 1)
 	asked := status.Holders[0].Asked
@@ -286,9 +280,7 @@ func statusAndForceUnlock(f *Fixture) {
 
 	waiting := Begin(f.Ctx, kindAlone(f).Get(f.Client(leash.WithoutRechecks()), f.Key))
 	f.AwaitQueue(1)
-	freed, err = operator.ForceUnlock(f.Ctx)
-	f.OK(err)
-	Equal(f, freed, true)
+	f.Frees(operator)
 	f.OK(f.Granted(waiting).Unlock())
 }
 
@@ -296,8 +288,7 @@ func shutdownDrains(f *Fixture) {
 	client := f.Client(leash.WithLease(ShortLease))
 	hold := f.Lock(f.Get(client))
 	waiting := Begin(f.Ctx, f.Get(client))
-	done := make(chan error, 1)
-	go func() { done <- client.Shutdown(f.Ctx) }()
+	done := Go(func() error { return client.Shutdown(f.Ctx) })
 	f.Is(Receive(f, waiting).Err, leash.ErrClosed)
 	f.Refused(f.Ctx, client.GetLock(f.Key+"-new"), leash.ErrClosed)
 
@@ -343,10 +334,8 @@ func badInputChangesNothing(f *Fixture) {
 		{"HSET", f.Key, "visits", "3"}, {"ZADD", f.Key, "1", "ann"},
 	} {
 		f.Redis().Do(write...)
-		_, err := f.Get(client).Lock(f.Ctx)
-		f.Is(err, leash.ErrInvalid)
-		_, err = f.Kind.Admin(client, f.Key).Status(f.Ctx)
-		f.Is(err, leash.ErrInvalid)
+		f.Is(ErrorOf(f.Get(client).Lock(f.Ctx)), leash.ErrInvalid)
+		f.Is(ErrorOf(f.Kind.Admin(client, f.Key).Status(f.Ctx)), leash.ErrInvalid)
 		f.Is(ErrorOf(f.Kind.Admin(client, f.Key).ForceUnlock(f.Ctx)), leash.ErrInvalid)
 		Equal(f, f.Redis().Int("PTTL", f.Key), -1)
 		Equal(f, f.Redis().Int("DEL", f.Key), 1)
@@ -389,9 +378,7 @@ func anyNameWorks(f *Fixture) {
 }
 
 func depthOf(f *Fixture, c *leash.Client) (depth int) {
-	status, err := f.Kind.Admin(c, f.Key).Status(f.Ctx)
-	f.OK(err)
-	for _, holder := range status.Holders {
+	for _, holder := range f.Status(f.Kind.Admin(c, f.Key)).Holders {
 		depth += holder.Count
 	}
 	return depth

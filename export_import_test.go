@@ -166,14 +166,10 @@ func badExportStrings(f *Fixture) {
 		bad = append(bad, exported[:length])
 	}
 	for _, text := range bad {
-		_, err := client.Import(f.Ctx, text)
-		f.Is(err, leash.ErrInvalid)
+		f.Is(ErrorOf(client.Import(f.Ctx, text)), leash.ErrInvalid)
 	}
-	_, err := f.Client(leash.WithKeyPrefix("other:")).Import(f.Ctx, exported)
-	f.Is(err, leash.ErrInvalid)
-
-	_, err = leash.Export(f.Ctx, f.Key)
-	f.Is(err, leash.ErrInvalid)
+	f.Is(ErrorOf(f.Client(leash.WithKeyPrefix("other:")).Import(f.Ctx, exported)), leash.ErrInvalid)
+	f.Is(ErrorOf(leash.Export(f.Ctx, f.Key)), leash.ErrInvalid)
 	f.Is(ErrorOf(leash.Export(f.Lock(client.GetMutex(f.Key+"-mutex")).Context(), f.Key+"-mutex")), leash.ErrInvalid)
 }
 
@@ -285,8 +281,7 @@ func childsLossEndsIt(f *Fixture) {
 			f.Redis().Do("HDEL", f.Key, owner)
 		}
 	}
-	Receive(f, child.Lost())
-	f.Is(child.Unlock(), leash.ErrLost)
+	f.IsLost(child)
 	f.Is(parent.Unlock(), leash.ErrLost)
 	f.AwaitNothingLeft()
 }

@@ -68,8 +68,7 @@ func latchOpensWithoutMessages(f *Fixture) {
 func latchCountsExactly(f *Fixture) {
 	client := f.Client()
 	latch := client.GetCountDownLatch(f.Key)
-	_, err := latch.TrySetCount(f.Ctx, 0)
-	f.Is(err, leash.ErrInvalid)
+	f.Is(ErrorOf(latch.TrySetCount(f.Ctx, 0)), leash.ErrInvalid)
 	for _, beyond := range []string{"9223372036854775808", "-9223372036854775809", strings.Repeat("9", 400)} {
 		f.Redis().Do("SET", f.Key, beyond)
 		f.Is(ErrorOf(latch.Count(f.Ctx)), leash.ErrInvalid)
@@ -97,8 +96,7 @@ func TestDistantWaitersSeeReusedLatchOpen(t *testing.T) {
 		proxy.SetDelay(50 * time.Millisecond)
 		for range 2 {
 			f.Redis().Do("DEL", keys.Opening(f.Key))
-			result := make(chan error, 1)
-			go func() { result <- distant.Wait(f.Ctx) }()
+			result := Go(func() error { return distant.Wait(f.Ctx) })
 			awaitLatchWaiter(f)
 			NotYet(f, result)
 			f.OK(latch.CountDown(f.Ctx))

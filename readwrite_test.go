@@ -41,9 +41,7 @@ func holdKeys(f *Fixture, owner string) int64 {
 func readersShare(f *Fixture) {
 	client := f.Client()
 	first := f.Lock(readLock(f, client))
-	status, err := client.GetReadWriteLock(f.Key).Status(f.Ctx)
-	f.OK(err)
-	owner := status.Holders[0].Owner
+	owner := f.Status(client.GetReadWriteLock(f.Key)).Holders[0].Owner
 
 	siblings := []*leash.Hold{f.Must(readLock(f, client).Lock(first.Context())), f.Must(readLock(f, client).Lock(first.Context()))}
 	Equal(f, fmt.Sprint(f.Redis().Hash(f.Key)), fmt.Sprint(map[string]string{"mode": "read", owner: "3"}))
@@ -182,8 +180,7 @@ func deadReaderExpires(f *Fixture) {
 
 func readHoldTrusts30Seconds(f *Fixture) {
 	f.Lock(f.Client().GetReadWriteLock(f.Key, leash.FixedLease(time.Hour)).ReadLock())
-	ttl := f.Redis().Int("PTTL", f.Key)
-	Equal(f, ttl > 0 && ttl <= 30_000, true)
+	Between(f, "the TTL", f.Redis().Int("PTTL", f.Key), 1, 30_000)
 }
 
 func readerIsRenewedAndLost(f *Fixture) {
@@ -191,9 +188,7 @@ func readerIsRenewedAndLost(f *Fixture) {
 	operator := f.Client().GetReadWriteLock(f.Key, leash.MaxWait(2*ShortLease))
 	f.WaitsInVain(f.Ctx, operator.WriteLock())
 	f.OK(read.Context().Err())
-	freed, err := operator.ForceUnlock(f.Ctx)
-	f.OK(err)
-	Equal(f, freed, true)
+	f.Frees(operator)
 	Receive(f, read.Lost())
 	f.AwaitNothingLeft()
 }

@@ -3,7 +3,6 @@ package leash_test
 import (
 	"context"
 	"fmt"
-	"strings"
 	"sync/atomic"
 	"testing"
 	"time"
@@ -42,8 +41,7 @@ func eachLockTakesPermit(f *Fixture) {
 	semaphore := client.GetSemaphore(f.Key, 2)
 	expect := func(holders int, locked bool) {
 		f.Helper()
-		status, err := semaphore.Status(f.Ctx)
-		f.OK(err)
+		status := f.Status(semaphore)
 		Equal(f, len(status.Holders), holders)
 		Equal(f, status.Locked, locked)
 	}
@@ -212,7 +210,7 @@ func deployRaisesTotal(f *Fixture) {
 	first := f.Lock(old)
 	_, err := newSemaphore(f, 8).TryLock(f.Ctx)
 	f.Is(err, leash.ErrInvalid)
-	Equal(f, strings.Contains(err.Error(), "Resizable"), true)
+	f.Mentions(err, "Resizable")
 	f.Lock(raised)
 	f.OK(first.Unlock())
 	f.Lock(old)

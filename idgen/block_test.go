@@ -39,9 +39,7 @@ func TestBlocksGrowAndShrinkWithDemand(t *testing.T) {
 			draw(v, ids, 50)
 			time.Sleep(time.Second)
 		}
-		if size := reserved(v) - doubled; size > 200 {
-			v.Errorf("at 50 IDs a second, a block of 1024 was followed by one of %d", size)
-		}
+		Between(v, "the block after one of 1024, at 50 IDs a second,", reserved(v)-doubled, 1, 200)
 	})
 }
 

@@ -22,9 +22,7 @@ import (
 // wantTTL allows for the time that a test takes, and for a server that rounds to seconds.
 func wantTTL(f *Fixture, key string, want time.Duration) {
 	f.Helper()
-	if got, ms := f.Redis().Int("PTTL", key), want.Milliseconds(); got < ms-120_000 || got > ms+1000 {
-		f.Errorf("%s has a TTL of %d ms, want %v", key, got, want)
-	}
+	Between(f, "the TTL of "+key, f.Redis().Int("PTTL", key), want.Milliseconds()-120_000, want.Milliseconds()+1000)
 }
 
 func wantKept(f *Fixture, long *idgen.AtomicLong) {

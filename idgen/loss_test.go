@@ -155,9 +155,8 @@ func TestARestoreRepeatsCountedIDsUntilAClientNotices(t *testing.T) {
 
 func TestAStripeNotYetUsedDoesNotHideAFlush(t *testing.T) {
 	onEachInTurn(t, func(f *Fixture) {
-		opts := options{counts, idgen.Stripes(3), idgen.Block(1)}
-		next(f, f.Client().GetIDGenerator("n", opts...))
-		ids := f.Client().GetIDGenerator("n", opts...)
+		next(f, striped(f, counts))
+		ids := striped(f, counts)
 		next(f, ids)
 		f.Flush()
 		f.Is(ErrorOf(ids.Next(f.Ctx)), idgen.ErrRewound)

@@ -119,9 +119,7 @@ func TestLocksAndIDsAreMeasuredAndTraced(t *testing.T) {
 	var spans []string
 	for _, span := range b.spans.Ended() {
 		spans = append(spans, fmt.Sprint(span.Name(), " ", encode(attribute.NewSet(span.Attributes()...)), " ", span.Status().Code))
-		if span.Parent().SpanID() != parent.SpanContext().SpanID() {
-			t.Errorf("%s is not a child of the request", span.Name())
-		}
+		Equal(t, span.Parent().SpanID(), parent.SpanContext().SpanID())
 	}
 	slices.Sort(spans)
 	EqualSlices(t, spans,
@@ -182,9 +180,8 @@ func TestGlobalProvidersAreTheDefault(t *testing.T) {
 	otel.SetMeterProvider(b.meters)
 	otel.SetTracerProvider(b.tracers)
 	leashotel.NewObserver()(t.Context(), leash.Event{Op: "acquire", Kind: "lock", Name: "job"})
-	if b.series()["leash.lock.held kind=lock"] != 1 || len(b.spans.Ended()) != 1 {
-		t.Errorf("the metrics are %v, with %d spans", b.series(), len(b.spans.Ended()))
-	}
+	Equal(t, b.series()["leash.lock.held kind=lock"], 1)
+	Equal(t, len(b.spans.Ended()), 1)
 }
 
 func TestPermitsAndKeptResultsAreNoLocks(t *testing.T) {

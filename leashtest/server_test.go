@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/leash/leash"
+	. "github.com/leash/leash/internal/test/harness"
 	"github.com/leash/leash/leashtest"
 )
 
@@ -14,16 +15,12 @@ func TestLose(t *testing.T) {
 	server := leashtest.NewServer(t)
 	lock := server.Client(leash.WithKeyPrefix("app:")).GetLock("stock")
 	hold, err := lock.Lock(t.Context())
-	if err != nil {
-		t.Fatal(err)
-	}
+	Equal(t, err, nil)
 	server.Lose("stock")
 	if cause := context.Cause(hold.Context()); !errors.Is(cause, leash.ErrLost) {
 		t.Errorf("the cause is %v", cause)
 	}
-	if _, err := lock.TryLock(t.Context()); err != nil {
-		t.Error(err)
-	}
+	Equal(t, ErrorOf(lock.TryLock(t.Context())), nil)
 }
 
 func TestSetDown(t *testing.T) {
@@ -34,7 +31,5 @@ func TestSetDown(t *testing.T) {
 		t.Errorf("during the outage: %v", err)
 	}
 	time.AfterFunc(50*time.Millisecond, func() { server.SetDown(false) })
-	if _, err := server.Client().GetLock("stock").Lock(t.Context()); err != nil {
-		t.Errorf("after the outage: %v", err)
-	}
+	Equal(t, ErrorOf(server.Client().GetLock("stock").Lock(t.Context())), nil)
 }

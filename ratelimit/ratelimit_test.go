@@ -47,9 +47,7 @@ func TestLimiter(t *testing.T) {
 func testAllow(f *Fixture) {
 	a, b := f.Client().GetRateLimiter(f.Key, 5, day), f.Client().GetRateLimiter(f.Key, 5, day)
 	allow(f, a, 3, true, 2)
-	if got := allow(f, b, 3, false, 2).RetryAfter; got.Round(10*time.Minute) != (day / 5).Round(10*time.Minute) {
-		f.Errorf("RetryAfter is %v", got)
-	}
+	Equal(f, allow(f, b, 3, false, 2).RetryAfter.Round(10*time.Minute), (day / 5).Round(10*time.Minute))
 	allow(f, b, 2, true, 0)
 	allow(f, a, 1, false, 0)
 	allow(f, f.Client().GetRateLimiter(f.Key, 8, day), 1, true, 2)
@@ -60,9 +58,7 @@ func testWait(f *Fixture) {
 	for range 3 {
 		f.OK(l.WaitN(f.Context(), 2))
 	}
-	if took := time.Since(start); took < 400*time.Millisecond {
-		f.Errorf("4 permits beyond the burst took %v", took)
-	}
+	Between(f, "the time for 4 permits beyond the burst", time.Since(start), 400*time.Millisecond, Forever)
 	f.Eventually("the key has expired", func() bool { return f.Redis().Int("EXISTS", f.Key) == 0 })
 }
 
@@ -106,9 +102,7 @@ func testSleepFirst(f *Fixture) {
 	c, start := f.Client(), time.Now()
 	allow(f, c.GetRateLimiter(f.Key, 1, 100*time.Millisecond, ratelimit.Burst(8)), 8, true, 0)
 	f.OK(c.GetRateLimiter(f.Key, 1, 100*time.Millisecond).Wait(f.Context()))
-	if took := time.Since(start); took < 800*time.Millisecond {
-		f.Errorf("a permit behind 8 others took %v", took)
-	}
+	Between(f, "the time for a permit behind 8 others", time.Since(start), 800*time.Millisecond, Forever)
 }
 
 func testBadInput(f *Fixture) {
@@ -148,14 +142,10 @@ func testEvents(f *Fixture) {
 	f.OK(l.Wait(ctx))
 	allow(f, l, 1, false, 0)
 	f.Is(l.Wait(ctx), leash.ErrNotAcquired)
-	if len(events) != 4 {
-		f.Fatalf("got %+v", events)
-	}
+	Equal(f, len(events), 4)
 	for i, want := range []error{nil, nil, leash.ErrNotAcquired, leash.ErrNotAcquired} {
 		f.Is(events[i].Err, want)
-		if e := events[i]; e.Op != "permit" || e.Kind != "rate limiter" || e.Name != f.Key {
-			f.Errorf("got %+v", e)
-		}
+		EqualSlices(f, []string{events[i].Op, events[i].Kind, events[i].Name}, "permit", "rate limiter", f.Key)
 	}
 }
 

@@ -83,9 +83,7 @@ func TestLsNeverReadsApplicationKeysWhole(t *testing.T) {
 	s.Do("DEL", "uuid", "mixed")
 	s.Do("DEBUG", "POPULATE", "3000")
 	s.run(0, "ls")
-	if n := s.Calls("get", "hgetall"); n > 0 {
-		t.Errorf("ls read %d whole keys", n)
-	}
+	Between(t, "the number of keys read whole", s.Calls("get", "hgetall"), 0, 0)
 }
 
 func TestLsUnderAPrefixAndAnACL(t *testing.T) {
@@ -192,9 +190,7 @@ func TestUnlockAsksAndFreesOnlyTheHolderShown(t *testing.T) {
 	s.OK(first.Unlock())
 	s.Lock(lock)
 	stale.say("y").exits(1).printed("new holder")
-	if s.Int("EXISTS", "job") != 1 {
-		t.Fatal("the new holder was evicted")
-	}
+	Equal(t, s.Int("EXISTS", "job"), 1) // the new holder stays
 	s.start("unlock", "job").say("Yes").exits(0).printed(`^Freed "job"`)
 	s.mustBeFree("job")
 }
@@ -217,9 +213,7 @@ func TestAgeCountsFromWhenTheHolderAsked(t *testing.T) {
 	s := anySite(t)
 	lock := s.Client().GetLock("job")
 	s.Lock(lock)
-	status, err := lock.Status(t.Context())
-	s.OK(err)
-	h := status.Holders[0]
+	h := s.Status(lock).Holders[0]
 	earlier := h.Asked.Add(-3 * time.Hour)
 	s.Do("HSET", "old", strings.Replace(h.Owner, fmt.Sprint(h.Asked.UnixMicro()), fmt.Sprint(earlier.UnixMicro()), 1), "1")
 	s.run(0, "status", "old").printed(`^old +lock +\S+ +1 +3h0m\d+s `)

@@ -38,9 +38,7 @@ func TestOnceIsShownAndFreedButNeverItsResult(t *testing.T) {
 	s.run(0, "status", "job").printed(`^job +once \(result kept\) .*[0-9]s`).hid("hunter2")
 	s.run(0, "status", "job", "--json").printed(`"kept": true`).hid("hunter2")
 	s.run(0, "ls").hid("job")
-	if s.Calls("hgetall", "hmget", "hvals", "hscan") != reads {
-		t.Error("the result was read")
-	}
+	Equal(t, s.Calls("hgetall", "hmget", "hvals", "hscan"), reads) // the result was not read
 
 	begin("stuck")
 	s.run(0, "unlock", "stuck", "--yes").printed("Freed")
@@ -60,15 +58,11 @@ func TestElectionIsShownAndItsWatchersHearOfAnUnlock(t *testing.T) {
 	s.run(0, "ls").printed(`^boss +election +web-1 \(id "a\\x1b\[2J", term [1-9]\d*\)`).hid("\x1b")
 	s.run(0, "status", "boss", "--json").printed(`"leader": "a\\u001b`, `"term": [1-9]`)
 
-	ctx, cancel := context.WithTimeout(t.Context(), 30*time.Second)
-	defer cancel()
 	var unlock *process
 	published := s.Calls("publish")
-	for leader, err := range election.Watch(ctx) {
-		switch {
-		case err != nil:
-			t.Fatal(err)
-		case leader.ID == "" && unlock != nil:
+	for leader, err := range election.Watch(s.Within(s.Ctx, Patience)) {
+		s.OK(err)
+		if leader.ID == "" && unlock != nil {
 			unlock.exits(0).printed("Freed")
 			if s.Calls("publish") == published {
 				t.Error("the watchers were not told")

@@ -7,6 +7,7 @@ import (
 	"testing"
 	"time"
 
+	. "github.com/leash/leash/internal/test/harness"
 	"github.com/leash/leash/internal/test/redistest"
 )
 
@@ -22,12 +23,8 @@ func TestOnceRunsUntilItHasSucceeded(t *testing.T) {
 	next.await("token").printed(`^token \d+$`)
 	last := s.script("job --once 2h", "echo ran").await("waiting")
 	next.say("").exits(0)
-	if last.exits(0).printed("skipped").stdout.String() != "" {
-		t.Error("a skipped run wrote to stdout")
-	}
-	if ttl := s.Int("TTL", "job"); ttl < 7000 || ttl > 7200 {
-		t.Errorf("the success is kept for %d s", ttl)
-	}
+	Equal(t, last.exits(0).printed("skipped").stdout.String(), "")
+	Between(t, "the TTL of the success", s.Int("TTL", "job"), 7000, 7200)
 }
 
 func TestOnceUnderSignalsLossAndNesting(t *testing.T) {

@@ -28,13 +28,9 @@ func TestPeekFindsEveryCounterAndChangesNothing(t *testing.T) {
 	var peeked []string
 	for _, c := range decode[[]struct{ Key, Next string }](s.run(0, "id", "{striped}", "--peek", "--json")) {
 		peeked = append(peeked, c.Key)
-		if c.Next != strconv.FormatInt(s.Int("HGET", c.Key, "next"), 10) {
-			t.Errorf("%s is not at %q", c.Key, c.Next)
-		}
+		Equal(t, c.Next, strconv.FormatInt(s.Int("HGET", c.Key, "next"), 10))
 	}
-	if len(slices.Compact(peeked)) != 3 {
-		t.Errorf("the stripes are %q", peeked)
-	}
+	Equal(t, len(slices.Compact(peeked)), 3)
 	s.run(1, "id", "absent", "--peek").printed(`no sequence at the key "absent"`)
 	s.run(1, "id", "session", "--peek").printed("other than a sequence").hid("hunter2")
 	s.run(1, "id", "expiring", "--peek").printed("other than a sequence").hid("31415")

@@ -34,9 +34,8 @@ const stubborn = `trap "" TERM; sleep 100 & echo ready; wait`
 func TestRunPassesOnStreamsAndStatus(t *testing.T) {
 	s := anySite(t)
 	p := s.script("job", `read line; echo "got $line"; echo oops >&2; exit 7`).say("hello").exits(7)
-	if p.stdout.String() != "got hello\n" || p.stderr.String() != "oops\n" {
-		t.Error("the output is not the command's alone")
-	}
+	Equal(t, p.stdout.String(), "got hello\n")
+	Equal(t, p.stderr.String(), "oops\n")
 	s.launch(s.program("sh", "-c", `"$LEASH" run job -- sh -c 'echo three >&3; echo four >&4' 3>&1 4>&1`)).exits(0).printed("^three\nfour$")
 	s.script("job", `kill -KILL $$`).exits(137)
 	s.run(127, "run", "job", "--", "no-such-command").printed("no-such-command")

@@ -61,8 +61,7 @@ func TestCloseFreesALock(t *testing.T) {
 		write := v.Lock(v.Subject.GetReadWriteLock("n").WriteLock())
 		go func() { _ = v.Subject.Close() }()
 		Pass(100 * time.Millisecond)
-		_, err := write.Downgrade()
-		v.Is(err, leash.ErrClosed)
+		v.Is(ErrorOf(write.Downgrade()), leash.ErrClosed)
 		Equal(v, v.Mini.Exists("n"), false)
 	})
 	InVirtualTime(t, "and keeps a once's result", func(v *Virtual) {

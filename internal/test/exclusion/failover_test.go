@@ -1,7 +1,6 @@
 package exclusion
 
 import (
-	"net"
 	"slices"
 	"strconv"
 	"strings"
@@ -60,10 +59,9 @@ func TestFailoverBehindOneAddress(t *testing.T) {
 	w := f.Workload(0, failoverLease/2)
 	successor.AwaitCatchUp(master)
 
-	host, port, _ := net.SplitHostPort(successor.Addr)
 	successor.Do("REPLICAOF", "NO", "ONE")
 	address.Retarget(successor.Addr)
-	master.Do("REPLICAOF", host, port)
+	master.Follow(successor.Addr)
 	w.IsRenewed()
 	f.AwaitSubscribers(1, successor.Node)
 	w.Finish()

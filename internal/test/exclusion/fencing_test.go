@@ -1,6 +1,7 @@
 package exclusion
 
 import (
+	"math"
 	"testing"
 
 	"github.com/leash/leash"
@@ -15,9 +16,7 @@ func TestTokensRiseAfterFlushAllAndRestart(t *testing.T) {
 		for _, loseData := range []func(){func() {}, func() {}, func() { s.Do("FLUSHALL") }, s.Restart} {
 			loseData()
 			token := f.Caller(f.Client(), k, k.Name, leash.Fenced()).Token()
-			if token <= last {
-				t.Fatalf("%s: token %d came after %d", k.Name, token, last)
-			}
+			Between(f, "the next token of the "+k.Name, token, last+1, math.MaxInt64)
 			last = token
 		}
 	}

@@ -120,8 +120,6 @@ func TestForceUnlockDuringSlotMigration(t *testing.T) {
 	name := InSlot("n", 0)
 	hold := f.Caller(f.Client(), LockKind, name).Lock()
 	c.BeginMigration(name, c.Servers[1])
-	freed, err := f.Client(leash.WithOutageTimeout(10 * time.Second)).GetLock(name).ForceUnlock(f.Ctx)
-	f.OK(err)
-	Equal(f, freed, true)
+	f.Frees(f.Client(leash.WithOutageTimeout(10 * time.Second)).GetLock(name))
 	f.Is(hold.Unlock(), leash.ErrLost)
 }

@@ -12,10 +12,10 @@ func TestWhatAClusterChanges(t *testing.T) {
 	f, _ := StartCluster(t, 1, 0)
 	s := newStore(f)
 
-	s.nextToken(s.client.GetLock("stock", leash.Fenced()), "stock")
-	s.nextToken(s.client.GetLock("{eu}stock", leash.Fenced()), "{eu}stock")
-	s.nextToken(s.client.GetLock("stock", leash.RedissonTokens()), "stock")
-	s.nextToken(s.client.GetLock("a}b", leash.RedissonTokens()), "a}b")
+	s.Caller(s.client, LockKind, "stock", leash.Fenced()).Token()
+	s.Caller(s.client, LockKind, "{eu}stock", leash.Fenced()).Token()
+	s.Caller(s.client, LockKind, "stock", leash.RedissonTokens()).Token()
+	s.Caller(s.client, LockKind, "a}b", leash.RedissonTokens()).Token()
 	s.wantKeys("app:leash:fence:025i", "app:leash:fence:0bj5", "redisson_lock_token:{app:stock}", "app:a}b:leash:token:0der")
 
 	s.NeedsShardedChannels()

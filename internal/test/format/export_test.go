@@ -1,7 +1,6 @@
 package format
 
 import (
-	"context"
 	"encoding/base64"
 	"encoding/binary"
 	"hash/crc32"
@@ -18,19 +17,11 @@ const (
 	goldenReexport = "leash1.AAAAAAAAAAAACWFwcDpzdG9jazAwMDAwMDAwLTAwMDAtNDAwMC04MDAwLTAwMDAwMDAwMDAwMDpvbGQjNy4xS9TReg"
 )
 
-func (s *store) imported(exported string) context.Context {
-	s.Helper()
-	ctx, err := s.client.Import(s.Ctx, exported)
-	s.OK(err)
-	return ctx
-}
-
 func TestExportString(t *testing.T) {
 	onEachServer(t, func(s *store) {
 		s.redis.Do("SET", "redisson_lock_token:{app:stock}", "257")
 		hold := s.Lock(s.client.GetLock("stock", leash.RedissonTokens()))
-		got, err := leash.Export(hold.Context(), "stock")
-		s.OK(err)
+		got := s.Export(hold.Context(), "stock")
 
 		raw := []byte("\x00\x00\x00\x00\x00\x00\x01\x02" + "\x00\x09" + "app:stock" + s.holder(""))
 		raw = binary.BigEndian.AppendUint32(raw, crc32.ChecksumIEEE(raw))
@@ -40,7 +31,7 @@ func TestExportString(t *testing.T) {
 
 func TestGoldenExportJoins(t *testing.T) {
 	onEachServer(t, func(s *store) {
-		lock, ctx, wantMessages := s.client.GetLock("stock"), s.imported(goldenExport), s.overhear()
+		lock, ctx, wantMessages := s.client.GetLock("stock"), s.Import(s.client, goldenExport), s.overhear()
 		s.Is(ErrorOf(lock.Lock(ctx)), leash.ErrLost)
 		s.redis.Do("HSET", key, stranger, "1")
 		s.redis.Do("PEXPIRE", key, "300000")
@@ -74,16 +65,16 @@ func TestImporterWrittenByHand(t *testing.T) {
 		s.redis.Do("HSET", key, stranger, "1", stranger+".1", "1")
 		s.redis.Do("PEXPIRE", key, "3600000")
 		s.redis.Do("ZADD", leases, s.in(time.Hour), stranger, s.in(time.Hour), stranger+".1")
-		s.Refused(s.imported(goldenExport), lock, leash.ErrNotAcquired)
+		s.Refused(s.Import(s.client, goldenExport), lock, leash.ErrNotAcquired)
 
-		deeper := s.Must(lock.TryLock(s.imported(goldenReexport)))
+		deeper := s.Must(lock.TryLock(s.Import(s.client, goldenReexport)))
 		s.wantHash(map[string]string{stranger: "1", stranger + ".1": "1", s.holder(".2"): "1"})
-		_, cancel := s.await(s.imported(goldenReexport), lock, "app:stock:leash:queue:2:0a1y", ".2")
+		_, cancel := s.await(s.Import(s.client, goldenReexport), lock, "app:stock:leash:queue:2:0a1y", ".2")
 		cancel()
 		s.OK(deeper.Unlock())
 
 		s.redis.Do("ZADD", leases, s.in(-time.Second), stranger+".1")
-		s.Must(lock.TryLock(s.imported(goldenExport)))
+		s.Must(lock.TryLock(s.Import(s.client, goldenExport)))
 		s.wantHash(map[string]string{stranger: "1", s.holder(".1"): "1"})
 	})
 }

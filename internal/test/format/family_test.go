@@ -1,7 +1,6 @@
 package format
 
 import (
-	"context"
 	"math"
 	"testing"
 	"time"
@@ -21,9 +20,8 @@ func TestWeightedResizableHold(t *testing.T) {
 		for _, member := range []string{owner, owner + ".2", owner + ".3"} {
 			s.wantDeadline(key, member, since, lease)
 			reply := s.redis.Do("ZSCORE", key, member)
-			if score, _ := reply.AsFloat64(); math.Mod(score, 1) != 0.5 {
-				s.Fatalf("the score of %s is %f, want a fraction of 0.5", member, score)
-			}
+			score, _ := reply.AsFloat64()
+			Equal(s, math.Mod(score, 1), 0.5)
 		}
 		s.OK(hold.Unlock())
 		s.wantKeys()
@@ -45,11 +43,9 @@ func TestDowngradedWriter(t *testing.T) {
 
 func TestLatchRecordsItsOpening(t *testing.T) {
 	onEachServer(t, func(s *store) {
-		latch, result := s.client.GetCountDownLatch("stock"), make(chan error, 1)
+		latch := s.client.GetCountDownLatch("stock")
 		s.redis.Do("SET", key, "1")
-		ctx, cancel := context.WithCancel(s.Ctx)
-		defer cancel()
-		go func() { result <- latch.Wait(ctx) }()
+		result := Go(func() error { return latch.Wait(s.Ctx) })
 		var opening []string
 		s.Eventually("the waiter has looked", func() bool {
 			opening = s.redis.Strings("KEYS", key+":leash:opened:????")

@@ -1,7 +1,6 @@
 package format
 
 import (
-	"fmt"
 	"slices"
 	"testing"
 
@@ -35,11 +34,11 @@ func TestStoredSequencesGoOnWithNoOption(t *testing.T) {
 		}
 		stored, before := s.redis.Keys(), s.micros()
 
-		s.wantIDs("[4 5 6]", "plain")
-		s.wantIDs("[43 44 45]", "spring")
-		s.wantIDs("[5001 5002 5003]", "java")
-		s.wantIDs("[33 43 53]", "stepped", idgen.Step(10), idgen.Offset(3))
-		s.wantIDs("[100 102 104]", "striped", idgen.Stripes(3))
+		EqualSlices(s, s.drawIDs("plain"), 4, 5, 6)
+		EqualSlices(s, s.drawIDs("spring"), 43, 44, 45)
+		EqualSlices(s, s.drawIDs("java"), 5001, 5002, 5003)
+		EqualSlices(s, s.drawIDs("stepped", idgen.Step(10), idgen.Offset(3)), 33, 43, 53)
+		EqualSlices(s, s.drawIDs("striped", idgen.Stripes(3)), 100, 102, 104)
 		for _, id := range append(s.drawIDs("clock"), s.drawIDs("clocks", idgen.Stripes(2))...) {
 			Between(s, "an ID of the clock's", id, before-10_000, s.micros())
 		}
@@ -68,11 +67,9 @@ func TestARewindIsRecordedInPlaceOfTheNumber(t *testing.T) {
 	onEachServer(t, func(s *store) {
 		rewind := func(opts []idgen.Option, lose ...string) *idgen.Generator {
 			ids := s.Client().GetIDGenerator("stock", append(opts, idgen.Start(1), idgen.Block(1))...)
-			_, err := ids.NextN(s.Ctx, 10)
-			s.OK(err)
+			s.OK(ErrorOf(ids.NextN(s.Ctx, 10)))
 			s.redis.Do(lose...)
-			_, err = ids.Next(s.Ctx)
-			s.Is(err, idgen.ErrRewound)
+			s.Is(ErrorOf(ids.Next(s.Ctx)), idgen.ErrRewound)
 			return ids
 		}
 		ids := rewind(nil, "SET", key, "4")
@@ -98,11 +95,4 @@ func (s *store) drawIDs(name string, opts ...idgen.Option) (ids []int64) {
 	}
 	slices.Sort(ids)
 	return ids
-}
-
-func (s *store) wantIDs(want, name string, opts ...idgen.Option) {
-	s.Helper()
-	if got := fmt.Sprint(s.drawIDs(name, opts...)); got != want {
-		s.Fatalf("%s gave %s, want %s", name, got, want)
-	}
 }

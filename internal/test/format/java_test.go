@@ -126,9 +126,7 @@ func TestReadBesideJavaReadsTheClockOnce(t *testing.T) {
 	for range 300 {
 		hold := s.Lock(lock)
 		deadline := s.score(leases, s.redis.Strings("ZRANGE", leases, "-1", "-1")[0])
-		if expiry := s.redis.Int("PEXPIRETIME", key); expiry != deadline-1 {
-			t.Fatalf("the lock expires at %d, and its last reader at %d", expiry, deadline)
-		}
+		Equal(s, s.redis.Int("PEXPIRETIME", key), deadline-1)
 		s.OK(hold.Unlock())
 	}
 }

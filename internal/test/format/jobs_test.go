@@ -62,9 +62,8 @@ func TestOnceOfAnotherClient(t *testing.T) {
 		do := func(want string, wantErr error) {
 			s.Helper()
 			got, err := s.client.GetOnce("stock", time.Hour, leash.MaxWait(0)).Do(s.Ctx, func(context.Context) ([]byte, error) { return nil, errFailed })
-			if string(got) != want || !errors.Is(err, wantErr) {
-				s.Fatalf("Do gave %q and %v, want %q and %v", got, err, want, wantErr)
-			}
+			s.Is(err, wantErr)
+			Equal(s, string(got), want)
 		}
 		s.plantJob("kind", "once", stranger, "1")
 		do("", leash.ErrNotAcquired)

@@ -1,7 +1,6 @@
 package format
 
 import (
-	"slices"
 	"testing"
 	"time"
 
@@ -40,10 +39,7 @@ func TestLockWrittenByHand(t *testing.T) {
 		s.redis.Do("PEXPIRE", key, "600000")
 		s.Refused(s.Ctx, lock, leash.ErrNotAcquired)
 		s.wantKeys(key)
-		status, err := lock.Status(s.Ctx)
-		if want := []leash.Holder{{Owner: stranger, Label: "old", Count: 2}}; err != nil || !slices.Equal(status.Holders, want) {
-			s.Fatalf("Status gave %+v, %v; want the holders %+v", status, err, want)
-		}
+		EqualSlices(s, s.Status(lock).Holders, leash.Holder{Owner: stranger, Label: "old", Count: 2})
 
 		s.enqueue(queue, second, time.Hour)
 		s.OK(ErrorOf(lock.ForceUnlock(s.Ctx)))

@@ -12,8 +12,7 @@ import (
 func TestRateLimiterIsADebtInAHash(t *testing.T) {
 	onEachServer(t, func(s *store) {
 		limiter, before := s.client.GetRateLimiter("stock", 10, 10*time.Hour), s.micros()
-		_, err := limiter.AllowN(s.Ctx, 3)
-		s.OK(err)
+		s.OK(ErrorOf(limiter.AllowN(s.Ctx, 3)))
 		s.wantKeys(key)
 		debt := s.redis.Text("HGET", key, "leash:debt")
 		s.wantHash(map[string]string{"leash:debt": debt})

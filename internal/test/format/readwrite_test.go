@@ -82,13 +82,12 @@ func TestReaderWrittenByHand(t *testing.T) {
 // Redisson 3.52 lets the hold keys of a live reader expire.
 func TestJavaReaderCountsWithoutHoldKeys(t *testing.T) {
 	onEachServer(t, func(s *store) {
-		const java = "11111111-1111-4111-8111-111111111111:52"
 		lock := s.client.GetReadWriteLock("stock")
-		s.redis.Do("HSET", key, "mode", "read", java, "1")
+		s.redis.Do("HSET", key, "mode", "read", javaOwner, "1")
 		s.redis.Do("PEXPIRE", key, "3600000")
 		s.OK(s.Must(lock.ReadLock().TryLock(s.Ctx)).Unlock())
 		s.Refused(s.Ctx, lock.WriteLock(), leash.ErrNotAcquired)
-		s.wantHash(map[string]string{"mode": "read", java: "1"})
+		s.wantHash(map[string]string{"mode": "read", javaOwner: "1"})
 	})
 }
 

@@ -76,6 +76,22 @@ func (f *Fixture) IsLost(h *leash.Hold) {
 	f.Is(h.Unlock(), leash.ErrLost)
 }
 
+// Status returns what an operator sees of a lock.
+func (f *Fixture) Status(a Admin) leash.Status {
+	f.Helper()
+	status, err := a.Status(f.Ctx)
+	f.OK(err)
+	return status
+}
+
+// Frees requires that ForceUnlock finds the lock held.
+func (f *Fixture) Frees(a Admin) {
+	f.Helper()
+	freed, err := a.ForceUnlock(f.Ctx)
+	f.OK(err)
+	Equal(f, freed, true)
+}
+
 // Export returns the string by which another client joins the hold of name in ctx.
 func (f *Fixture) Export(ctx context.Context, name string) string {
 	f.Helper()

@@ -10,6 +10,7 @@ import (
 	"testing"
 	"time"
 
+	. "github.com/leash/leash/internal/test/harness"
 	"github.com/leash/leash/internal/test/redistest"
 )
 
@@ -51,34 +52,28 @@ func commonFaults(master func(dice) *redistest.Server) []serverFault {
 
 // loneFaults suit a server that has no replica and keeps an append-only file.
 func loneFaults(t *testing.T, s *redistest.Server) []serverFault {
-	must := func(err error) {
-		if err != nil {
-			t.Fatal(err)
-		}
-	}
 	mute, err := net.Listen("tcp4", "127.0.0.1:0")
-	must(err)
+	Equal(t, err, nil)
 	t.Cleanup(func() { _ = mute.Close() })
-	muteHost, mutePort, _ := net.SplitHostPort(mute.Addr().String())
 
 	// restart cuts the log back to a size, unless that is negative.
 	restart := func(d dice, size int64) {
 		s.Kill()
 		if size >= 0 {
-			must(os.Truncate(appendOnlyFile(t, s), size))
+			Equal(t, os.Truncate(appendOnlyFile(t, s), size), nil)
 		}
 		time.Sleep(d.outage()) // also more than the 10 ms that ClockFloor needs
 		s.Restart()
 	}
 	return []serverFault{
 		{"READONLY", harmless, func(d dice) {
-			s.Do("REPLICAOF", muteHost, mutePort) // a master that never answers replaces no data
+			s.Follow(mute.Addr().String()) // a master that never answers replaces no data
 			time.Sleep(d.outage())
 			s.Do("REPLICAOF", "NO", "ONE")
 		}},
 		{"MISCONF", harmless, func(d dice) {
 			obstacle := filepath.Join(s.Dir(), "dump.rdb")
-			must(os.MkdirAll(obstacle, 0o700))
+			Equal(t, os.MkdirAll(obstacle, 0o700), nil)
 			s.Do("CONFIG", "SET", "save", "86400 1")
 			_, _ = s.Try("BGSAVE") // refused only if the last one still runs, which fails as well
 			time.Sleep(d.outage())
@@ -89,7 +84,7 @@ func loneFaults(t *testing.T, s *redistest.Server) []serverFault {
 		{"restart without data", losesData, func(d dice) { restart(d, 0) }},
 		{"restart with stale data", losesData, func(d dice) {
 			log, err := os.Stat(appendOnlyFile(t, s))
-			must(err)
+			Equal(t, err, nil)
 			time.Sleep(d.outage())
 			restart(d, log.Size())
 		}},

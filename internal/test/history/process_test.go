@@ -11,6 +11,7 @@ import (
 
 	"github.com/leash/leash"
 	"github.com/leash/leash/internal/redisurl"
+	. "github.com/leash/leash/internal/test/harness"
 	"github.com/leash/leash/internal/test/redistest"
 )
 
@@ -49,9 +50,7 @@ func startProcess(t *testing.T, b *topology, name string, fast bool) *process {
 		}
 		p.paths = append(p.paths, way)
 	}
-	if err := p.boot(); err != nil {
-		t.Fatal(err)
-	}
+	Equal(t, p.boot(), nil)
 	t.Cleanup(func() { _ = p.client().Close() })
 	return p
 }

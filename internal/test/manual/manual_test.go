@@ -9,6 +9,8 @@ import (
 	"regexp"
 	"strings"
 	"testing"
+
+	. "github.com/leash/leash/internal/test/harness"
 )
 
 const (
@@ -48,9 +50,7 @@ func pages(t *testing.T) map[string]string {
 	texts := map[string]string{}
 	for _, path := range append(paths, root+"/README.md") {
 		text, err := os.ReadFile(path)
-		if err != nil {
-			t.Fatal(err)
-		}
+		Equal(t, err, nil)
 		texts[strings.TrimPrefix(filepath.ToSlash(path), root+"/")] = string(text)
 	}
 	return texts
@@ -97,7 +97,8 @@ func TestGoBlocksCompile(t *testing.T) {
 		for _, at := range goBlock.FindAllStringSubmatchIndex(text, -1) {
 			name := fmt.Sprint("block", len(files))
 			file := filepath.Join(dir, name+".go")
-			write(t, file, []byte(complete(text[at[2]:at[3]], page, 1+strings.Count(text[:at[2]], "\n"))))
+			source := complete(text[at[2]:at[3]], page, 1+strings.Count(text[:at[2]], "\n"))
+			Equal(t, os.WriteFile(file, []byte(source), 0o600), nil)
 			files[filepath.Join(name, "block.go")], args = file, append(args, "./"+name)
 		}
 	}
@@ -105,7 +106,7 @@ func TestGoBlocksCompile(t *testing.T) {
 		t.Fatal("found no Go blocks")
 	}
 	encoded, _ := json.Marshal(map[string]any{"Replace": files})
-	write(t, overlay, encoded)
+	Equal(t, os.WriteFile(overlay, encoded, 0o600), nil)
 
 	output, err := exec.CommandContext(t.Context(), "go", args...).CombinedOutput()
 	if err != nil && len(output) == 0 {
@@ -115,11 +116,5 @@ func TestGoBlocksCompile(t *testing.T) {
 		if !harmless.MatchString(line) {
 			t.Error(strings.TrimSpace(line))
 		}
-	}
-}
-
-func write(t *testing.T, path string, content []byte) {
-	if err := os.WriteFile(path, content, 0o600); err != nil {
-		t.Fatal(err)
 	}
 }

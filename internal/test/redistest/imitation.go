@@ -31,9 +31,7 @@ func Refusal(text string) []byte { return []byte("-" + text + "\r\n") }
 func Imitate(tb testing.TB, behave Behaviour) *Imitation {
 	tb.Helper()
 	listener, err := net.Listen("tcp4", hostPort(0))
-	if err != nil {
-		tb.Fatal(err)
-	}
+	must(tb, err)
 	life, end := context.WithCancel(context.Background())
 	var workers sync.WaitGroup
 	workers.Go(func() {

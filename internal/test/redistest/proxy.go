@@ -29,9 +29,7 @@ type Proxy struct {
 func NewProxy(tb testing.TB, targetAddr string) *Proxy {
 	tb.Helper()
 	listener, err := net.Listen("tcp4", hostPort(0))
-	if err != nil {
-		tb.Fatal(err)
-	}
+	must(tb, err)
 	p := &Proxy{Addr: listener.Addr().String(), target: targetAddr, links: make(map[*link]struct{})}
 	var accepting sync.WaitGroup
 	accepting.Go(func() { p.accept(listener) })

@@ -2,6 +2,7 @@ package redistest
 
 import (
 	"fmt"
+	"net"
 	"strconv"
 )
 
@@ -49,4 +50,12 @@ func (s *Server) AwaitCatchUp(master *Server) {
 func (s *Server) offset() int64 {
 	offset, _ := strconv.ParseInt(s.info("replication")["master_repl_offset"], 10, 64)
 	return offset
+}
+
+// Follow makes the server a replica of whatever listens at addr, and does not wait for the link.
+func (s *Server) Follow(addr string) {
+	s.tb.Helper()
+	masterHost, masterPort, err := net.SplitHostPort(addr)
+	must(s.tb, err)
+	s.Do("REPLICAOF", masterHost, masterPort)
 }

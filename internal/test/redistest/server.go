@@ -207,9 +207,7 @@ func (s *Server) dataSettings() []string {
 func (s *Server) writeFile(name string, data []byte) string {
 	s.tb.Helper()
 	path := filepath.Join(s.dir, name)
-	if err := os.WriteFile(path, data, 0o600); err != nil {
-		s.tb.Fatal(err)
-	}
+	must(s.tb, os.WriteFile(path, data, 0o600))
 	return path
 }
 
@@ -218,9 +216,7 @@ func (s *Server) writeFile(name string, data []byte) string {
 func tempDir(tb testing.TB) string {
 	tb.Helper()
 	dir, err := os.MkdirTemp("", "redistest")
-	if err != nil {
-		tb.Fatal(err)
-	}
+	must(tb, err)
 	tb.Cleanup(func() {
 		Eventually(tb, "the removal of "+dir, func() bool { return os.RemoveAll(dir) == nil })
 	})
@@ -245,4 +241,11 @@ func serversURL(servers []*Server, password string, query url.Values) string {
 		u.User = url.UserPassword("", password)
 	}
 	return u.String()
+}
+
+func must(tb testing.TB, err error) {
+	tb.Helper()
+	if err != nil {
+		tb.Fatal(err)
+	}
 }

@@ -99,9 +99,7 @@ func TestThousandsOfWaitersHalfCancelled(t *testing.T) {
 	f.Eventually("a subscription for each of Java's", func() bool {
 		return len(s.Strings("PUBSUB", "CHANNELS", "redisson*")) == names/10
 	})
-	if n := connections(); n > 4 { // shared, direct, wake-ups and Java's channels
-		t.Fatalf("the waiters use %d connections", n)
-	}
+	Between(f, "the number of connections", connections(), 0, 4) // shared, direct, wake-ups and Java's channels
 
 	cancel()
 	for _, result := range cancelled {
@@ -184,7 +182,7 @@ func TestCallCostsRedisTheSameAmongManyHolders(t *testing.T) {
 		f.Crowd(holders, keep(ReadKind.Get(c, "page"))).Returns(nil)
 		f.Crowd(holders, keep(getPermit(c, "pool"))).Returns(nil)
 		refusal := func(l leash.Locker) time.Duration {
-			return redisTime(f, func() { f.Is(ErrorOf(l.TryLock(f.Ctx)), leash.ErrNotAcquired) })
+			return redisTime(f, func() { f.Refused(f.Ctx, l, leash.ErrNotAcquired) })
 		}
 		costs := map[string]time.Duration{
 			"refusing a writer": refusal(ReadKind.Rival(other, "page")),

@@ -111,8 +111,7 @@ func TestBatchNamesAKeyOnce(t *testing.T) {
 		})
 		var inside exclusion
 		repeatUntil(f, func(i int) error {
-			_, err := inside.try(f, f.Kind, c, i/4)
-			return err
+			return ErrorOf(inside.try(f, f.Kind, c, i/4))
 		}, func() bool { return shared.Load() > 100 })
 	})
 }

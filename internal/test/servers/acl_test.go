@@ -37,9 +37,7 @@ func useTheRest(f *Fixture, c *leash.Client) {
 	Equal(f, f.Caller(c, FencedKind, "fenced").Token() > first, true)
 
 	hold := f.Caller(c, LockKind, "fair", leash.Fair()).Lock()
-	status, err := c.GetLock("fair").Status(f.Ctx)
-	f.OK(err)
-	Equal(f, status.Locked, true)
+	Equal(f, f.Status(c.GetLock("fair")).Locked, true)
 	f.OK(ErrorOf(c.GetLock("fair").ForceUnlock(f.Ctx)))
 	f.IsLost(hold)
 

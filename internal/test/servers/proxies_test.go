@@ -25,9 +25,7 @@ func TestEnterpriseNeedsNoOption(t *testing.T) {
 	f, e := enterprise(t)
 	e.Shard(keys.Slot)
 	everythingWorks(f, awkwardNames)
-	if refusals := e.Refusals(); refusals > 4 {
-		t.Fatalf("%d scripts spanned slots, and the probes of two clients have 4", refusals)
-	}
+	Between(f, "the number of scripts that spanned slots", e.Refusals(), 0, 4) // the probes of two clients
 }
 
 func TestEnterpriseShardedLaterCostsNoHold(t *testing.T) {

@@ -14,6 +14,7 @@ import (
 	"github.com/leash/leash/internal/engine"
 	"github.com/leash/leash/internal/errs"
 	"github.com/leash/leash/internal/event"
+	. "github.com/leash/leash/internal/test/harness"
 	"github.com/leash/leash/mutex"
 )
 
@@ -44,9 +45,7 @@ func inWorld(t *testing.T, observer event.Observer, test func(t *testing.T, c, o
 func (c *client) mustLock(ctx context.Context, tb testing.TB, options engine.Options) *mutex.Hold {
 	tb.Helper()
 	h, err := c.lock(options).Lock(ctx)
-	if err != nil {
-		tb.Fatal(err)
-	}
+	Equal(tb, err, nil)
 	return h
 }
 
@@ -85,9 +84,7 @@ func TestGrantPassesLocallyWithoutARoundTrip(t *testing.T) {
 		}
 		_ = first.Unlock()
 		cr.Wait()
-		if got := c.trips(); got != 2 {
-			t.Errorf("11 holds took %d round trips, want one acquire and one release", got)
-		}
+		Equal(t, c.trips(), 2) // one acquire and one release for 11 holds
 	})
 }
 
@@ -101,9 +98,7 @@ func TestLocalPassingEndsForAnotherClient(t *testing.T) {
 		cr.add(t, other, "remote", plain, 0)
 		_ = first.Unlock()
 		cr.Wait()
-		if before := slices.Index(cr.order, "remote"); before > 10 {
-			t.Errorf("%d local callers went before the other client's", before)
-		}
+		Between(t, "the number of local callers before the other client's", slices.Index(cr.order, "remote"), 0, 10)
 	})
 }
 
@@ -143,9 +138,7 @@ func TestLocalPassingNeverSkipsTheOldestCaller(t *testing.T) {
 				cr.add(t, c, "newer", plain, 0)
 				_ = first.Unlock()
 				cr.Wait()
-				if !slices.Equal(cr.order, []string{"oldest", "newer"}) {
-					t.Errorf("the order was %v", cr.order)
-				}
+				EqualSlices(t, cr.order, "oldest", "newer")
 			})
 		})
 	}
@@ -228,9 +221,7 @@ func TestStuckObserverDoesNotHoldShutdown(t *testing.T) {
 				}
 				start := time.Now()
 				c.close()
-				if time.Since(start) > time.Second/2 {
-					t.Errorf("Stop and Wait took %v", time.Since(start))
-				}
+				Between(t, "the time of Stop and Wait", time.Since(start), 0, time.Second/2)
 			})
 		})
 	}

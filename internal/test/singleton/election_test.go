@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"iter"
+	"math"
 	"strings"
 	"sync/atomic"
 	"testing"
@@ -127,9 +128,7 @@ func testCleanStop(f *Fixture) {
 			stop(c, old)
 			_, second := leads(f, next, "new")
 			w.awaitLeader(second)
-			if second.Term <= first.Term {
-				f.Fatalf("%+v follows %+v", second, first)
-			}
+			Between(f, "the next term", second.Term, first.Term+1, math.MaxInt64)
 			withdraw(f, next)
 			w.awaitLeader(election.Leader{})
 		})
@@ -155,9 +154,7 @@ func testOfficeLastsUntilLeadReturns(f *Fixture) {
 		next := stand(f, other, "new", nil)
 		f.AwaitQueue(1)
 		wantLeader(f, other, leader)
-		if len(old.ended) > 0 {
-			f.Fatal("Run returned before lead")
-		}
+		Equal(f, len(old.ended), 0) // Run does not return before lead
 		close(linger)
 		f.Is(Receive(f, old.ended), want)
 		f.OK(Receive(f, stopped))
@@ -171,9 +168,7 @@ func testLeadsEnd(f *Fixture) {
 	office := c.GetElection(name)
 	f.Is(office.Run(f.Ctx, id, func(ctx context.Context) error {
 		term, ok := leash.Token(ctx, name)
-		if !ok {
-			f.Error("the leader has no token")
-		}
+		Equal(f, ok, true)
 		wantLeader(f, c, election.Leader{ID: id, Term: term})
 		f.Is(office.Run(ctx, "nested", Nothing), leash.ErrWouldDeadlock)
 		return errWork
@@ -183,9 +178,7 @@ func testLeadsEnd(f *Fixture) {
 	wantNoKeys(f)
 
 	defer func() {
-		if cause := recover(); cause != "boom" {
-			f.Errorf("the panic is %v", cause)
-		}
+		Equal(f, recover(), "boom")
 		wantNoKeys(f)
 	}()
 	_ = office.Run(f.Ctx, id, func(context.Context) error { panic("boom") })
@@ -201,9 +194,7 @@ func testLostOffice(f *Fixture) {
 
 	next := stand(f, f.Client(), "new", nil)
 	_, second := leads(f, next, "new")
-	if f.Queued() > 0 {
-		f.Error("Run stands again before lead has returned")
-	}
+	Equal(f, f.Queued(), 0) // Run does not stand again before lead has returned
 	close(linger)
 	f.AwaitQueue(1)
 	wantLeader(f, f.Client(), second)
@@ -226,9 +217,8 @@ func testLostGrant(f *Fixture) {
 		seen = w.next()
 	}
 	proxyOfJob(f, n).Cut()
-	if _, leader := leads(f, a, "a"); leader != seen {
-		f.Errorf("the watcher saw %+v, but %+v leads", seen, leader)
-	}
+	_, leader := leads(f, a, "a")
+	Equal(f, leader, seen)
 	dropped := proxyOfJob(f, n).DropRequest(SHA("election/release"))
 	withdraw(f, a)
 	Receive(f, dropped)
@@ -277,13 +267,9 @@ func testCloseWithAStuckLeader(f *Fixture) {
 	_, leader := leads(f, a, "a")
 	began := time.Now()
 	f.OK(Receive(f, Go(c.Close)))
-	if took := time.Since(began); took < 400*time.Millisecond {
-		f.Errorf("Close gave lead only %v", took)
-	}
+	Between(f, "the time that Close gave lead", time.Since(began), 400*time.Millisecond, Forever)
 	wantLeader(f, f.Client(), leader)
-	if f.Redis().Int("PTTL", f.Key) <= 0 {
-		f.Error("the office will not expire")
-	}
+	Between(f, "the TTL of the office", f.Redis().Int("PTTL", f.Key), 1, math.MaxInt64)
 	close(linger)
 	f.Is(Receive(f, a.ended), leash.ErrClosed)
 }
@@ -328,9 +314,8 @@ func testWatch(f *Fixture) {
 	}
 	stopped := Go(func() error { time.Sleep(20 * time.Millisecond); return watching.Shutdown(f.Ctx) })
 	yields(election.Leader{}, leash.ErrClosed)
-	if _, _, more := next(); more {
-		f.Error("Watch goes on after ErrClosed")
-	}
+	_, _, more := next()
+	Equal(f, more, false)
 	f.OK(Receive(f, stopped))
 }
 

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"math"
 	"strings"
 	"testing"
 	"time"
@@ -132,9 +133,7 @@ func testCrowd(f *Fixture) {
 	// Beside the one that it needs, a client may ask as each of two subscriptions starts, and to recheck.
 	most := 4 + int(time.Since(began)/engine.Heartbeat)
 	for i, made := range attempts {
-		if made() > most {
-			f.Errorf("client %d made %d round trips for its %d callers", i, made(), callers)
-		}
+		Between(f, fmt.Sprint("the number of round trips of client ", i), made(), 0, most)
 	}
 	Equal(f, f.Queued(), 0)
 }
@@ -235,9 +234,8 @@ func testExpiry(f *Fixture) {
 	n.Each((*redistest.Proxy).BlackHole)
 	stored := time.Now()
 	gives(f, finish(returning("first")), "first", nil)
-	if ttl := f.Redis().Int("PTTL", f.Key); ttl > keep.Milliseconds() || ttl < (keep-time.Since(stored)).Milliseconds()-20 {
-		f.Errorf("the result is kept for %d ms", ttl)
-	}
+	ttl := f.Redis().Int("PTTL", f.Key)
+	Between(f, "the TTL of the result", ttl, (keep-time.Since(stored)).Milliseconds()-20, keep.Milliseconds())
 	f.OK(dying.Close())
 	awaitNoKeys(f)
 	gives(f, do(f, o, returning("second")), "second", nil)
@@ -286,9 +284,7 @@ func testFenced(f *Fixture) {
 		for _, end := range []work{failing, returning("")} {
 			ctx, finish := running(f, job(c, leash.Fenced()))
 			token, _ := leash.Token(ctx, name)
-			if token <= last {
-				f.Errorf("token %d follows %d", token, last)
-			}
+			Between(f, "the next token", token, last+1, math.MaxInt64)
 			last = token
 			finish(end)
 		}
@@ -296,9 +292,8 @@ func testFenced(f *Fixture) {
 		forgets(f, job(c), true)
 	}
 	ctx, finish := running(f, job(f.Client()))
-	if token, ok := leash.Token(ctx, name); ok {
-		f.Errorf("an unfenced run has token %d", token)
-	}
+	_, fenced := leash.Token(ctx, name)
+	Equal(f, fenced, false)
 	finish(failing)
 }
 

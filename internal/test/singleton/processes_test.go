@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"maps"
+	"math"
 	"os"
 	"slices"
 	"sync"
@@ -269,9 +270,7 @@ func checkOffices(f *Fixture, reports []report) {
 	for _, r := range reports {
 		offices[r.Number] = append(offices[r.Number], r)
 	}
-	if len(offices) < 4 {
-		f.Errorf("there were %d offices", len(offices))
-	}
+	Between(f, "the number of offices", len(offices), 4, math.MaxInt)
 	var last report
 	for _, term := range slices.Sorted(maps.Keys(offices)) {
 		office := offices[term]

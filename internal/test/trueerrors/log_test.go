@@ -28,8 +28,7 @@ func TestAnOutageIsLoggedAsItStartsAndEnds(t *testing.T) {
 	calls := map[string]func(context.Context, *leash.Client) error{
 		"lock": func(ctx context.Context, c *leash.Client) error { return c.GetLock("n").Do(ctx, Nothing) },
 		"sequence": func(ctx context.Context, c *leash.Client) error {
-			_, err := c.GetIDGenerator("ids", idgen.Block(1)).Next(ctx)
-			return err
+			return ErrorOf(c.GetIDGenerator("ids", idgen.Block(1)).Next(ctx))
 		},
 	}
 	for outage, setDown := range Outages {
@@ -195,11 +194,7 @@ func TestAskedIsWhenTheWaitBegan(t *testing.T) {
 	f, server := StartRedis(t)
 	c := f.Client()
 	lock := c.GetLock("n")
-	asked := func() time.Time {
-		status, err := lock.Status(f.Ctx)
-		f.OK(err)
-		return status.Holders[0].Asked
-	}
+	asked := func() time.Time { return f.Status(lock).Holders[0].Asked }
 	server.Do("HSET", "n", JavaOwner, "1")
 	Equal(f, asked().IsZero(), true)
 

@@ -2,7 +2,6 @@ package trueerrors
 
 import (
 	"context"
-	"net"
 	"testing"
 	"time"
 
@@ -133,8 +132,7 @@ func TestDirectReleaseAfterARedialReportsALostLock(t *testing.T) {
 	hold := f.Caller(c, LockKind, "n").Lock()
 
 	address.Retarget(empty.Addr)
-	host, port, _ := net.SplitHostPort(empty.Addr)
-	s.Do("REPLICAOF", host, port)
+	s.Follow(empty.Addr)
 	f.OK(ErrorOf(c.GetIDGenerator("ids").Next(f.Ctx))) // is refused on the shared connection, and finds the new master
 	f.Is(hold.Unlock(), leash.ErrLost)
 }
@@ -227,8 +225,7 @@ func TestCauseOfALimitersCall(t *testing.T) {
 			Equal(v, v.LastFailure.Load().Cause, leash.ErrNotAcquired)
 
 			setDown(v, true)
-			_, err := limiter.Allow(v.Within(v.Ctx, time.Second))
-			Equal(v, err, context.DeadlineExceeded)
+			Equal(v, ErrorOf(limiter.Allow(v.Within(v.Ctx, time.Second))), context.DeadlineExceeded)
 			Equal(v, v.LastFailure.Load().Cause, leash.ErrUnavailable)
 		})
 	}

@@ -3,7 +3,6 @@ package trueerrors
 import (
 	"context"
 	"errors"
-	"net"
 	"os"
 	"path/filepath"
 	"strconv"
@@ -62,9 +61,7 @@ func demote(f *Fixture, s *redistest.Server) (promote func()) {
 	// A master that never answers leaves the data as it is.
 	master := f.Proxy()
 	master.BlackHole()
-	host, port, err := net.SplitHostPort(master.Addr)
-	f.OK(err)
-	s.Do("REPLICAOF", host, port)
+	s.Follow(master.Addr)
 	return func() { s.Do("REPLICAOF", "NO", "ONE") }
 }
 
@@ -182,9 +179,7 @@ func TestLatchAndForceUnlockWhenMemoryIsFull(t *testing.T) {
 	hold := f.Caller(f.Client(), LockKind, "n").Lock()
 
 	free := fillMemory(s)
-	freed, err := c.GetLock("n").ForceUnlock(f.Ctx)
-	f.OK(err)
-	Equal(f, freed, true)
+	f.Frees(c.GetLock("n"))
 	f.Is(hold.Unlock(), leash.ErrLost)
 	// A refusal is a known outcome, so the countdown can be repeated.
 	f.IsOutage(f.Client(leash.WithOutageTimeout(4 * time.Second)).GetCountDownLatch("latch").CountDown(f.Ctx))

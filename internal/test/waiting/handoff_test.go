@@ -244,9 +244,7 @@ func TestReleaseHandsOnlyToALiveEntryOfItsOwnSort(t *testing.T) {
 			Equal(s, s.release(stranger, 0), 1)
 			s.wantHolders(p.want)
 		}
-		if ttl := s.Server.Int("PTTL", name); ttl <= 0 || ttl > time.Minute.Milliseconds() {
-			s.Fatalf("the lock lasts %d ms, want what was left of the entry", ttl)
-		}
+		Between(s, "the lock's TTL", s.Server.Int("PTTL", name), 1, time.Minute.Milliseconds()) // what was left of the entry
 	})
 }
 
