@@ -57,8 +57,8 @@ type Backend interface {
 	Release(deadline time.Time, owner Owner, release Release) (Released, *Failure)
 
 	// KeepData follows the standing ReplacedByData. If the data would expire when the lease ends, it has inherited
-	// the lock's expiry, which KeepData removes. It keeps trying until the deadline, and reports no failure.
-	KeepData(deadline time.Time, key string, leaseEnds time.Time)
+	// the lock's expiry, which KeepData removes. It keeps trying through an outage, and reports no failure.
+	KeepData(key string, leaseEnds time.Time)
 
 	// Inspect describes a key of any layout, and changes nothing. It keeps trying through an outage.
 	Inspect(ctx context.Context, key string) (State, error)

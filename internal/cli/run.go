@@ -189,7 +189,8 @@ func (r *runner) observe(_ context.Context, e leash.Event) {
 	if e.Op != event.Renew {
 		return
 	}
-	switch wasFailing := r.failing.Swap(e.Err != nil); {
+	wasFailing := r.failing.Swap(e.Err != nil)
+	switch {
 	case e.Err == nil:
 		select {
 		case r.renewed <- r.deadline(e.Start):

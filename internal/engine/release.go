@@ -95,13 +95,10 @@ func (g *grant) passingIsOver() bool {
 // release frees the lock after the last Unlock. The grant blocks this client's waiters until the backend has answered.
 func (g *grant) release() error {
 	e, expiry := g.engine, g.unwatch()
-	released, failure := e.backend.Release(g.giveUpAt(expiry), g.currentOwner(), g.releaseNow())
+	released, failure := g.releaseOwner(g.giveUpAt(expiry))
 	g.keyState.mu.Lock()
 	g.keyState.removeGrant(g)
 	g.keyState.unlock()
-	if released.Standing == backend.ReplacedByData {
-		g.keepData()
-	}
 
 	// If a repeat finds the owner gone while its lease lasts, the first try is taken to have removed it. A forced unlock would look the same.
 	// A release with a result is different: its first try would have stored the owner's name with the result, where a repeat finds it.
@@ -121,17 +118,21 @@ func (g *grant) release() error {
 	}
 }
 
-// keepData keeps the data that has replaced the lock from expiring with the lease. The lease ends one margin after its deadline.
+func (g *grant) releaseOwner(deadline time.Time) (backend.Released, *backend.Failure) {
+	release := backend.Release{Lease: g.longestLease, HeldFor: g.heldFor + time.Since(g.confirmed), Result: g.result}
+	released, failure := g.engine.backend.Release(deadline, g.currentOwner(), release)
+	if released.Standing == backend.ReplacedByData {
+		g.keepData()
+	}
+	return released, failure
+}
+
+// keepData keeps the data that has replaced the lock from expiring with the lease, which ends one margin after the grant's deadline.
 func (g *grant) keepData() {
-	deadline := g.deadline()
-	g.engine.backend.KeepData(g.giveUpAt(deadline), g.owner.Key, deadline.Add(watchdog.Margin(g.terms.lease.Length)))
+	g.engine.backend.KeepData(g.owner.Key, g.deadline().Add(watchdog.Margin(g.terms.lease.Length)))
 }
 
-func (g *grant) releaseNow() backend.Release {
-	return backend.Release{Lease: g.longestLease, HeldFor: g.heldFor + time.Since(g.confirmed), Result: g.result}
-}
-
-func (g *grant) discard() { g.engine.discard(g.currentOwner(), g.releaseNow()) }
+func (g *grant) discard() { _, _ = g.releaseOwner(time.Now().Add(cleanUpFor)) }
 
 // discard releases an owner when nobody waits for the outcome.
 func (e *Engine) discard(owner backend.Owner, release backend.Release) {

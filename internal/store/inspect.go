@@ -9,7 +9,6 @@ import (
 
 	"github.com/leash/leash/internal/backend"
 	"github.com/leash/leash/internal/errs"
-	"github.com/leash/leash/internal/link"
 	"github.com/leash/leash/scripts"
 )
 
@@ -63,10 +62,8 @@ func (r *Redis) Force(ctx context.Context, driver backend.Driver, key string, ow
 }
 
 // KeepData runs admin/keep_data.lua.
-func (r *Redis) KeepData(deadline time.Time, key string, leaseEnds time.Time) {
-	ctx := context.Background()
-	_ = r.link.Retry(ctx, deadline, func() *link.Failure {
-		_, failure := r.link.Try(ctx, deadline, Call{Script: keepDataScript, Keys: []string{key}, Args: []string{Millis(time.Until(leaseEnds))}})
-		return failure
+func (r *Redis) KeepData(key string, leaseEnds time.Time) {
+	_, _ = r.link.BuildAndRun(context.Background(), false, func() Call {
+		return Call{Script: keepDataScript, Keys: []string{key}, Args: []string{Millis(time.Until(leaseEnds))}}
 	})
 }

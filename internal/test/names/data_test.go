@@ -48,6 +48,7 @@ func TestApplicationData(t *testing.T) {
 	kinds := append(Kinds(Independent), exported)
 	tests.AddKinds(kinds, "written in a hold", keepsWhatWorkWrote)
 	tests.AddKinds(kinds, "found by a renewal", renewalKeepsData)
+	tests.AddKinds([]Kind{LockKind, ReadKind}, "written in a nested hold", nestedUnlockKeepsData)
 	tests.AddKinds(kinds, "there before", refusesExpiringData)
 	RunOn(t, EveryServer, tests)
 }
@@ -105,6 +106,15 @@ func keepsWhatWorkWrote(f *Fixture) {
 	}
 	isData(f, f.Kind.Do(f.Ctx, f.Client(leash.WithLease(time.Hour)), f.Key, func(context.Context) error { writeKey(f, []string{"SET", "paid", "EX", "600"}); return nil }))
 	Equal(f, f.Redis().Int("PTTL", f.Key) > 0, true) // so is a shorter one that comes with a new value
+}
+
+// The inner Unlock finds the lock gone, so the outer one releases it only in the background.
+func nestedUnlockKeepsData(f *Fixture) {
+	client := f.Client()
+	f.Is(f.Kind.Do(f.Ctx, client, f.Key, func(held context.Context) error {
+		return f.Kind.Do(held, client, f.Key, func(context.Context) error { writeKey(f, keepTTL); return nil })
+	}), leash.ErrLostAfterSuccess)
+	f.Eventually("the TTL to go", func() bool { return f.Redis().Int("PTTL", f.Key) == -1 })
 }
 
 // The data must be safe before the Unlock, which a holder that crashes never makes.
