@@ -70,7 +70,7 @@ func (q *waitQueue) newAttempt(p *pendingOwner, head *waiter) attempt {
 func (q *waitQueue) waitersOn(t terms) iter.Seq[*waiter] {
 	return func(yield func(*waiter) bool) {
 		seen := 0
-		for w := range q.waiters.all() {
+		for w := range q.waiters.All() {
 			seen++
 			if seen > backend.MostOwners || w.terms != t && (w.terms.impassable() || t.resizable) {
 				return
@@ -198,7 +198,7 @@ func (q *waitQueue) onRefusal(a attempt) (pause time.Duration) {
 	}
 	a.pending.queued = true
 	q.noteLastOpened(a)
-	if g := q.key.grants.first(); g != nil && q.kind.Nesting != Competes && q.depth == 0 {
+	if g := q.key.grants.First(); g != nil && q.kind.Nesting != Competes && q.depth == 0 {
 		g.warnOfLongWait(a.head.start)
 	}
 	switch {
@@ -229,7 +229,7 @@ func (q *waitQueue) noteLastOpened(a attempt) {
 }
 
 func (q *waitQueue) letThrough(cameBy time.Time, value backend.Value) {
-	for w := range q.waiters.all() {
+	for w := range q.waiters.All() {
 		if w.start.After(cameBy) {
 			break
 		}

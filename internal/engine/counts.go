@@ -73,7 +73,7 @@ func (g *grant) recordedAsOneHold() bool {
 func (g *grant) noteCountsChanged() {
 	n := g.nesting
 	switch {
-	case g.holds.len == 0:
+	case g.holds.Len == 0:
 		n.stopTimer()
 	case g.engine.config.LocalReentry && n.timer == nil:
 		n.timer = time.AfterFunc(recountAfter, func() {

@@ -45,13 +45,13 @@ func (h *Hold) beginDowngrade() (known bool, _ error) {
 		return false, err
 	case h.nested != nil && h.nested.through != nil:
 		return false, errs.Invalid("a nested hold cannot be downgraded")
-	case g.holds.len > 1:
+	case g.holds.Len > 1:
 		return false, errs.Invalid("other holds are nested in it")
 	}
 	g.mu.Lock()
 	known, ended := h.finish()
 	if ended == nil {
-		g.holds.remove(&h.inGrant)
+		g.holds.Remove(&h.inGrant)
 		g.state = releasing
 	}
 	g.mu.Unlock()

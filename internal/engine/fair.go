@@ -53,8 +53,8 @@ func (f *fairEntries) add(w *waiter) {
 // timingOut lets the next waiter inherit the entry of a head that leaves, if it came just after the head. Under overload the head
 // is always about to leave. Without this, the backend's queue would change its first waiter faster than any could be woken.
 func (f *fairEntries) timingOut(w *waiter) {
-	next := w.inQueue.next.get()
-	if f.queue.waiters.first() != w || next == nil || next.terms != w.terms || next.pending == f.asking ||
+	next := w.inQueue.Next()
+	if f.queue.waiters.First() != w || next == nil || next.terms != w.terms || next.pending == f.asking ||
 		next.start.Sub(w.pending.since) > leewayTrips*w.RTT() {
 		return
 	}
@@ -121,8 +121,8 @@ func (f *fairEntries) finish(a attempt) (askAgain bool) {
 	// If the backend has another of these waiters first, as it may after losing its data, the backend's order wins.
 	first := f.members[a.answer.First]
 	if first != nil {
-		q.waiters.remove(&first.inQueue)
-		q.waiters.pushFront(&first.inQueue, first)
+		q.waiters.Remove(&first.inQueue)
+		q.waiters.PushFront(&first.inQueue, first)
 	}
 	return first != nil
 }
@@ -155,7 +155,7 @@ func (f *fairEntries) nextUpdate() backend.QueueChanges {
 	}
 	due := f.scheduleRenewal()
 	if due {
-		for w := range f.queue.waiters.all() {
+		for w := range f.queue.waiters.All() {
 			if w.pending.queued {
 				changes.Staying = include(changes.Staying, w.pending)
 			}

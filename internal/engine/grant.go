@@ -12,6 +12,7 @@ import (
 
 	"github.com/leash/leash/internal/backend"
 	"github.com/leash/leash/internal/errs"
+	"github.com/leash/leash/internal/list"
 	"github.com/leash/leash/watchdog"
 )
 
@@ -51,7 +52,7 @@ type grant struct {
 	result *backend.Result
 
 	// The keyState's mutex guards these.
-	inKey         node[grant]
+	inKey         list.Node[grant]
 	nesting       *nesting // nesting is nil until a call re-enters.
 	importerDepth int      // importerDepth is the depth of the importers of its deepest export, or 0 if it has none.
 	warned        bool     // warned is true once a long wait behind it has been logged.
@@ -61,7 +62,7 @@ type grant struct {
 	// A loss and a change of lease take mu without that mutex.
 	mu    sync.Mutex
 	state grantState
-	holds list[Hold] // holds has those not yet unlocked, oldest first. It changes under both mutexes, so either is enough to read it.
+	holds list.List[Hold] // holds has those not yet unlocked, oldest first. It changes under both mutexes, so either is enough to read it.
 }
 
 // accept makes a grant for the i-th owner of a granted attempt, and returns the waiter's hold. It returns nil if the lease has run out already.
@@ -77,7 +78,7 @@ func (k *keyState) accept(p *pendingOwner, i int, w *waiter, answer backend.Answ
 		g.limit = int64(answer.Sent.Add(w.terms.lease.Limit).Sub(k.engine.epoch))
 	}
 	h := w.newHold(g)
-	g.holds.pushBack(&h.inGrant, h)
+	g.holds.PushBack(&h.inGrant, h)
 	watched := g.watch(answer.Sent, lease)
 	if !watched {
 		return nil
@@ -193,7 +194,7 @@ func (g *grant) lose(reason error) {
 	}
 	g.state = lost
 	cause := errs.Wrap(g.kind.Name, g.name, reason)
-	for h := range g.holds.all() {
+	for h := range g.holds.All() {
 		h.lose(cause)
 	}
 	g.mu.Unlock()
@@ -225,7 +226,7 @@ func (g *grant) attach(r *request) *Hold {
 	if g.state != held {
 		return nil
 	}
-	g.holds.pushBack(&h.inGrant, h)
+	g.holds.PushBack(&h.inGrant, h)
 	return h
 }
 
@@ -237,7 +238,7 @@ func (g *grant) isHeld() bool {
 
 // stuckInObserver reports whether the observer has long kept one of the grant's holds from its caller. The caller holds the keyState's mutex.
 func (g *grant) stuckInObserver() bool {
-	for h := range g.holds.all() {
+	for h := range g.holds.All() {
 		if h.stuckInObserver() {
 			return true
 		}

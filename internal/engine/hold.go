@@ -9,6 +9,7 @@ import (
 
 	"github.com/leash/leash/internal/errs"
 	"github.com/leash/leash/internal/event"
+	"github.com/leash/leash/internal/list"
 )
 
 // observed is what the observer knows of a hold.
@@ -36,8 +37,8 @@ type Hold struct {
 	unlocked     atomic.Bool // unlocked is set by the first call of Unlock.
 
 	// The keyState's mutex guards these, but standIn may be read without it.
-	inGrant node[Hold] // The hold is in its grant's list until it is unlocked.
-	nested  *nested    // nested is nil until a call re-enters the grant.
+	inGrant list.Node[Hold] // The hold is in its grant's list until it is unlocked.
+	nested  *nested         // nested is nil until a call re-enters the grant.
 	// standIn is the hold's own stand-in, or that of an outer hold that was unlocked first, or nil.
 	standIn atomic.Pointer[Hold]
 

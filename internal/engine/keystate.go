@@ -4,6 +4,7 @@ import (
 	"sync"
 	"time"
 
+	"github.com/leash/leash/internal/list"
 	"github.com/leash/leash/watchdog"
 )
 
@@ -15,9 +16,9 @@ type keyState struct {
 
 	mu sync.Mutex
 	// queues starts with those whose callers wait, which are few. After them, each TryLock has a queue of its own.
-	queues list[waitQueue]
+	queues list.List[waitQueue]
 	// grants are in the order in which they were confirmed.
-	grants list[grant]
+	grants list.List[grant]
 	// waiting is the number of waiters in the queues whose callers wait.
 	waiting int
 	// retired is true once the keyState has been empty, and has left the Engine. Nothing is added to it after that.
@@ -45,7 +46,7 @@ func (e *Engine) lockKey(key string) *keyState {
 
 // unlock retires the keyState if it is empty, and releases the mutex.
 func (k *keyState) unlock() {
-	if k.queues.len == 0 && k.grants.len == 0 && !k.retired {
+	if k.queues.Len == 0 && k.grants.Len == 0 && !k.retired {
 		k.retired = true
 		k.engine.mu.Lock()
 		delete(k.engine.keys, k.key)
@@ -56,7 +57,7 @@ func (k *keyState) unlock() {
 
 // findQueue returns nil if nobody waits in that way.
 func (k *keyState) findQueue(id queueID) *waitQueue {
-	for q := range k.queues.all() {
+	for q := range k.queues.All() {
 		if q.order == noWaiting {
 			break
 		}
@@ -69,18 +70,18 @@ func (k *keyState) findQueue(id queueID) *waitQueue {
 
 // blocks reports whether a grant of this client keeps the kind out, so that there is no need to ask the backend.
 func (k *keyState) blocks(kind *Kind) bool {
-	return kind.Sole && k.grants.len > 0 && k.grants.last().kind == kind
+	return kind.Sole && k.grants.Len > 0 && k.grants.Last().kind == kind
 }
 
 func (k *keyState) addGrant(g *grant) {
-	k.grants.pushBack(&g.inKey, g)
+	k.grants.PushBack(&g.inKey, g)
 	k.engine.grants.Add(1)
 }
 
 // removeGrant wakes the queues of the grant's kind, which may not have asked while it blocked them. The backend wakes the others.
 func (k *keyState) removeGrant(g *grant) {
-	k.grants.remove(&g.inKey)
-	for q := range k.queues.all() {
+	k.grants.Remove(&g.inKey)
+	for q := range k.queues.All() {
 		if q.order == noWaiting {
 			break
 		}
@@ -93,7 +94,7 @@ func (k *keyState) removeGrant(g *grant) {
 
 // loseOlderThan ends the grants that were confirmed before the moment. The caller has proof that the key was free after it.
 func (k *keyState) loseOlderThan(moment time.Time) {
-	for g := range k.grants.all() {
+	for g := range k.grants.All() {
 		if !g.confirmed.Before(moment) {
 			break
 		}

@@ -130,7 +130,7 @@ func (h *Hold) loseMembers(cause error) {
 		g := member.grant
 		g.keyState.mu.Lock()
 		switch {
-		case !member.inGrant.listed(): // It is unlocked, and the grant may have passed to another caller.
+		case !member.inGrant.Listed(): // It is unlocked, and the grant may have passed to another caller.
 		case member.nested == nil || member.nested.through == nil:
 			g.lose(cause)
 		default:
@@ -146,7 +146,7 @@ func (h *Hold) loseMembers(cause error) {
 
 // loseIfOrphaned stops renewing a grant that only members of lost multi-locks keep. The caller holds the keyState's mutex.
 func (g *grant) loseIfOrphaned() {
-	if g.holds.len > 0 && g.nesting.orphans == g.holds.len {
+	if g.holds.Len > 0 && g.nesting.orphans == g.holds.Len {
 		g.lose(lostBecause(errSibling))
 	}
 }

@@ -8,6 +8,7 @@ import (
 
 	"github.com/leash/leash/internal/backend"
 	"github.com/leash/leash/internal/errs"
+	"github.com/leash/leash/internal/list"
 )
 
 // errCompete says that the hold in the context gives no right, so the call competes like a stranger.
@@ -20,9 +21,9 @@ var errCompete = errors.New("compete")
 // exclusive hold are all its ancestors, and the newer ones all descend from it. Age therefore answers most questions in constant time.
 type nesting struct {
 	holdCounts
-	exclusive list[Hold] // exclusive has the live exclusive holds, oldest first.
+	exclusive list.List[Hold] // exclusive has the live exclusive holds, oldest first.
 	// queues has one for each hold through which calls wait. They lie on one path of ancestors, so there are no more than the nesting is deep.
-	queues  list[nestedQueue]
+	queues  list.List[nestedQueue]
 	waiting int // waiting is the number of waiters in those queues.
 	orphans int // orphans counts the holds that were lost with their multi-lock, and are not yet unlocked.
 }
@@ -35,15 +36,15 @@ type nested struct {
 	// meetsImporters is true if importers could be as deep as the hold when it was admitted. Its caller then waits for a stand-in.
 	meetsImporters bool
 	orphaned       bool // orphaned is true if nesting.orphans counts the hold.
-	inExclusive    node[Hold]
+	inExclusive    list.Node[Hold]
 	queue          *nestedQueue // queue is nil unless calls wait to come through this hold.
 }
 
 // nestedQueue is the calls that wait to re-enter through one hold. It exists only while there are some.
 type nestedQueue struct {
 	through            *Hold
-	inNesting          node[nestedQueue]
-	sharing, exclusive list[waiter] // Each has the oldest first.
+	inNesting          list.Node[nestedQueue]
+	sharing, exclusive list.List[waiter] // Each has the oldest first.
 	warning            *time.Timer
 }
 
@@ -106,7 +107,7 @@ func (r *request) mayReenter(through *Hold) error {
 		return errs.Invalid("a fenced lock cannot nest in an unfenced hold")
 	}
 	g.startNesting()
-	if oldest := g.nesting.exclusive.first(); r.kind.Nesting == TakesTurns && (oldest == nil || through.before(oldest)) {
+	if oldest := g.nesting.exclusive.First(); r.kind.Nesting == TakesTurns && (oldest == nil || through.before(oldest)) {
 		return fmt.Errorf("%w: the context holds only the read side", errs.ErrWouldDeadlock)
 	}
 	return nil
@@ -117,7 +118,7 @@ func (h *Hold) before(other *Hold) bool { return h.nested.version < other.nested
 func (g *grant) startNesting() {
 	if g.nesting == nil {
 		n := &nesting{holdCounts: holdCounts{writing: make(chan struct{}, 1)}}
-		n.add(g.holds.first(), nil)
+		n.add(g.holds.First(), nil)
 		n.recorded, n.recordedVersion = n.counts, n.version
 		g.nesting = n
 	}
@@ -131,21 +132,21 @@ func (n *nesting) add(h, through *Hold) {
 		h.nested.meetsImporters = h.depth() <= h.grant.importerDepth
 	}
 	if h.kind.Nesting == TakesTurns {
-		n.exclusive.pushBack(&h.nested.inExclusive, h)
+		n.exclusive.PushBack(&h.nested.inExclusive, h)
 	}
 }
 
 // hasRoom reports whether every live hold that a call cannot share with is one that it comes through.
 func (g *grant) hasRoom(kind *Kind, through *Hold) bool {
-	newest := g.nesting.exclusive.last()
+	newest := g.nesting.exclusive.Last()
 	if kind.Nesting == Shares {
 		return newest == nil || !through.before(newest)
 	}
-	for live, own := g.holds.back, through; live.element == own; live = live.prev {
+	for live, own := g.holds.Last(), through; live == own; live = live.inGrant.Prev() {
 		if own == newest {
 			return true
 		}
-		for own = own.nested.through; !own.inGrant.listed(); {
+		for own = own.nested.through; !own.inGrant.Listed(); {
 			own = own.nested.through // This skips ancestors that are unlocked. It stops at newest at the latest, which is live.
 		}
 	}
@@ -168,7 +169,7 @@ func (g *grant) unnest(h *Hold) int {
 	if n == nil {
 		return 0
 	}
-	n.exclusive.remove(&h.nested.inExclusive)
+	n.exclusive.Remove(&h.nested.inExclusive)
 	n.count(h, -1)
 	if h.nested.orphaned {
 		n.orphans--
@@ -193,9 +194,9 @@ func (g *grant) admitNested() {
 	if g.nesting == nil {
 		return
 	}
-	for q := range g.nesting.queues.all() {
+	for q := range g.nesting.queues.All() {
 		first, second := &q.sharing, &q.exclusive
-		if first.len > 0 && second.len > 0 && second.first().start.Before(first.first().start) {
+		if first.Len > 0 && second.Len > 0 && second.First().start.Before(first.First().start) {
 			first, second = second, first
 		}
 		q.serve(first)
@@ -203,9 +204,9 @@ func (g *grant) admitNested() {
 	}
 }
 
-func (q *nestedQueue) serve(waiters *list[waiter]) {
+func (q *nestedQueue) serve(waiters *list.List[waiter]) {
 	g := q.through.grant
-	for w := range waiters.all() {
+	for w := range waiters.All() {
 		err := w.mayReenter(q.through)
 		switch {
 		case err != nil:
@@ -231,14 +232,14 @@ func (h *Hold) enqueue(w *waiter) *nestedQueue {
 		q = &nestedQueue{through: h}
 		q.warning = time.AfterFunc(longWait, q.warn)
 		h.nested.queue = q
-		g.nesting.queues.pushBack(&q.inNesting, q)
+		g.nesting.queues.PushBack(&q.inNesting, q)
 	}
-	q.listOf(w).pushBack(&w.inQueue, w)
+	q.listOf(w).PushBack(&w.inQueue, w)
 	g.nesting.waiting++
 	return q
 }
 
-func (q *nestedQueue) listOf(w *waiter) *list[waiter] {
+func (q *nestedQueue) listOf(w *waiter) *list.List[waiter] {
 	if w.kind.Nesting == Shares {
 		return &q.sharing
 	}
@@ -247,12 +248,12 @@ func (q *nestedQueue) listOf(w *waiter) *list[waiter] {
 
 func (q *nestedQueue) remove(w *waiter) {
 	nesting := q.through.grant.nesting
-	q.listOf(w).remove(&w.inQueue)
+	q.listOf(w).Remove(&w.inQueue)
 	nesting.waiting--
-	if q.sharing.len+q.exclusive.len == 0 {
+	if q.sharing.Len+q.exclusive.Len == 0 {
 		q.warning.Stop()
 		q.through.nested.queue = nil
-		nesting.queues.remove(&q.inNesting)
+		nesting.queues.Remove(&q.inNesting)
 	}
 }
 
@@ -265,7 +266,7 @@ func (q *nestedQueue) warn() {
 	g := q.through.grant
 	g.keyState.mu.Lock()
 	defer g.keyState.unlock()
-	for _, w := range []*waiter{q.sharing.first(), q.exclusive.first()} {
+	for _, w := range []*waiter{q.sharing.First(), q.exclusive.First()} {
 		if w != nil {
 			g.warnOfLongWait(w.start)
 			q.warning.Reset(longWait)
@@ -275,8 +276,8 @@ func (q *nestedQueue) warn() {
 
 // wouldDeadlock reports whether another call waits to write, and each keeps a read hold that the other waits for.
 func (n *nesting) wouldDeadlock(through *Hold) bool {
-	for other := range n.queues.all() {
-		if other.exclusive.len > 0 && through.readsApartFrom(other.through) && other.through.readsApartFrom(through) {
+	for other := range n.queues.All() {
+		if other.exclusive.Len > 0 && through.readsApartFrom(other.through) && other.through.readsApartFrom(through) {
 			return true
 		}
 	}
@@ -285,7 +286,7 @@ func (n *nesting) wouldDeadlock(through *Hold) bool {
 
 // readsApartFrom reports whether h is, or came through, a live read hold that other did not come through.
 func (h *Hold) readsApartFrom(other *Hold) bool {
-	for h != nil && (h.kind.Nesting != Shares || !h.inGrant.listed()) {
+	for h != nil && (h.kind.Nesting != Shares || !h.inGrant.Listed()) {
 		h = h.nested.through
 	}
 	for h != nil && other != nil && other != h {

@@ -71,7 +71,7 @@ func (q *waitQueue) cleanedUp() <-chan struct{} {
 	return q.clean
 }
 
-func (q *waitQueue) isCleaningUp() bool { return q.waiters.len == 0 && q.inFlight > 0 }
+func (q *waitQueue) isCleaningUp() bool { return q.waiters.Len == 0 && q.inFlight > 0 }
 
 func (q *waitQueue) noteClean() {
 	if q.clean != nil && !q.isCleaningUp() {

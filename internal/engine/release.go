@@ -34,12 +34,12 @@ func (g *grant) detach(h *Hold) error {
 
 // remove needs the keyState's mutex. It returns the I/O that must follow, which the caller runs with no mutex held.
 func (g *grant) remove(h *Hold) (tellBackend func() error) {
-	if g.holds.len == 1 {
+	if g.holds.Len == 1 {
 		g.passLocally()
 	}
 	g.mu.Lock()
-	g.holds.remove(&h.inGrant)
-	last, state := g.holds.len == 0, g.state
+	g.holds.Remove(&h.inGrant)
+	last, state := g.holds.Len == 0, g.state
 	if last && state == held {
 		g.state = releasing
 	}

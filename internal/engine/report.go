@@ -33,7 +33,7 @@ func (e *Engine) Holds() []HoldInfo {
 	e.eachGrant(func(g *grant) {
 		g.checkLease(e.elapsed())
 		if g.isHeld() && g.standsFor == nil {
-			holds = append(holds, HoldInfo{Name: g.name, Kind: g.kind.Name, Since: g.confirmed, Count: g.holds.len})
+			holds = append(holds, HoldInfo{Name: g.name, Kind: g.kind.Name, Since: g.confirmed, Count: g.holds.Len})
 		}
 	})
 	slices.SortFunc(holds, func(a, b HoldInfo) int { return a.Since.Compare(b.Since) })
@@ -70,7 +70,7 @@ func (g *grant) warnOfLongWait(waitingSince time.Time) {
 func (g *grant) warnIfForgotten() {
 	g.mu.Lock()
 	defer g.mu.Unlock()
-	h := g.holds.first()
+	h := g.holds.First()
 	if h == nil || g.standsFor != nil || g.state != held || !task.IsClosed(h.cancelled) {
 		return
 	}

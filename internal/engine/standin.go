@@ -41,7 +41,7 @@ func (r request) takeStandIn(h *Hold) error {
 	// Otherwise it replaces that of an outer hold, as it keeps out all whom that one does.
 	g.keyState.mu.Lock()
 	unneeded := standIn
-	if g.isHeld() && h.inGrant.listed() {
+	if g.isHeld() && h.inGrant.Listed() {
 		unneeded = h.standIn.Swap(standIn)
 	}
 	g.keyState.unlock()
@@ -72,7 +72,7 @@ func (h *Hold) hiddenFromImporters() *Hold {
 	g := h.grant
 	g.keyState.mu.Lock()
 	defer g.keyState.mu.Unlock()
-	for _, candidate := range []*Hold{h, h.inGrant.next.get()} {
+	for _, candidate := range []*Hold{h, h.inGrant.Next()} {
 		if candidate != nil && h.checkLive() == nil && candidate.lacksStandIn() {
 			return candidate
 		}
@@ -107,7 +107,7 @@ func (h *Hold) addStandIns(ctx context.Context) error {
 // The caller holds the keyState's mutex.
 func (h *Hold) passStandIn() (unneeded *Hold) {
 	unneeded = h.standIn.Swap(nil)
-	if inner := h.inGrant.next.get(); inner != nil && inner.standIn.Load() == nil {
+	if inner := h.inGrant.Next(); inner != nil && inner.standIn.Load() == nil {
 		inner.standIn.Store(unneeded)
 		return nil
 	}
@@ -117,7 +117,7 @@ func (h *Hold) passStandIn() (unneeded *Hold) {
 // loseStandIns follows the loss of a grant. They are no longer renewed, and stay until their holds are unlocked or they expire.
 // The caller holds the keyState's mutex.
 func (g *grant) loseStandIns() {
-	for h := range g.holds.all() {
+	for h := range g.holds.All() {
 		if standIn := h.standIn.Load(); standIn != nil {
 			standIn.grant.lose(lostBecause(errStoodFor))
 		}

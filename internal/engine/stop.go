@@ -106,7 +106,7 @@ func (e *Engine) enter(phase int32) {
 		e.phase.CompareAndSwap(open, phase)
 	}
 	e.eachKey(func(k *keyState) {
-		for q := range k.queues.all() {
+		for q := range k.queues.All() {
 			if e.turnsAway(q.queueID) {
 				q.dismissAll(errs.ErrClosed)
 			}
@@ -133,7 +133,7 @@ func (e *Engine) eachKey(visit func(*keyState)) {
 
 func (e *Engine) eachGrant(visit func(*grant)) {
 	e.eachKey(func(k *keyState) {
-		for g := range k.grants.all() {
+		for g := range k.grants.All() {
 			visit(g)
 		}
 	})

@@ -5,6 +5,7 @@ import (
 	"context"
 	"time"
 
+	"github.com/leash/leash/internal/list"
 	"github.com/leash/leash/internal/task"
 )
 
@@ -30,7 +31,7 @@ type waiter struct {
 	err     error
 	decided chan struct{} // decided is nil until the waiter sleeps, and closes when its state changes.
 
-	inQueue, inOverLimit node[waiter]
+	inQueue, inOverLimit list.Node[waiter]
 	pending              *pendingOwner // pending is a Fair waiter's own owner, and nil for other waiters.
 }
 

@@ -6,6 +6,7 @@ import (
 
 	"github.com/leash/leash/internal/backend"
 	"github.com/leash/leash/internal/errs"
+	"github.com/leash/leash/internal/list"
 )
 
 // order says how a queue's waiters stand in the backend's queue.
@@ -57,13 +58,13 @@ const (
 type waitQueue struct {
 	queueID
 	key    *keyState
-	inKey  node[waitQueue]
+	inKey  list.Node[waitQueue]
 	policy queuePolicy
 	state  queueState
 
-	waiters list[waiter] // waiters has the oldest first, and the first is called the head.
+	waiters list.List[waiter] // waiters has the oldest first, and the first is called the head.
 	// overLimit has the waiters who came beyond their MaxWaiters. They stay only until it is certain that they would have to wait.
-	overLimit list[waiter]
+	overLimit list.List[waiter]
 
 	timer *time.Timer
 	askAt time.Time // askAt is when a resting queue asks, unless it is woken first.
@@ -113,9 +114,9 @@ type queuePolicy interface {
 func (k *keyState) openQueue(id queueID) *waitQueue {
 	q := &waitQueue{queueID: id, key: k}
 	if id.order == noWaiting {
-		k.queues.pushBack(&q.inKey, q)
+		k.queues.PushBack(&q.inKey, q)
 	} else {
-		k.queues.pushFront(&q.inKey, q)
+		k.queues.PushFront(&q.inKey, q)
 	}
 	if id.order == byArrival {
 		q.policy = &fairEntries{queue: q, members: map[string]*waiter{}}
@@ -127,11 +128,11 @@ func (k *keyState) openQueue(id queueID) *waitQueue {
 
 // admit adds a waiter. The one who opens the queue makes its first attempt, which spares a lone caller two goroutine switches.
 func (q *waitQueue) admit(w *waiter) {
-	q.waiters.pushBack(&w.inQueue, w)
+	q.waiters.PushBack(&w.inQueue, w)
 	if q.order != noWaiting {
 		q.key.waiting++
 		if limit := w.options.MaxWaiters; limit > 0 && q.key.waiting > limit {
-			q.overLimit.pushBack(&w.inOverLimit, w)
+			q.overLimit.PushBack(&w.inOverLimit, w)
 		}
 	}
 	q.policy.add(w)
@@ -152,8 +153,8 @@ func (q *waitQueue) admit(w *waiter) {
 
 // remove takes out a waiter that is about to be served or dismissed.
 func (q *waitQueue) remove(w *waiter) {
-	q.waiters.remove(&w.inQueue)
-	q.overLimit.remove(&w.inOverLimit)
+	q.waiters.Remove(&w.inQueue)
+	q.overLimit.Remove(&w.inOverLimit)
 	if q.order != noWaiting {
 		q.key.waiting--
 	}
@@ -171,7 +172,7 @@ func (q *waitQueue) dismiss(w *waiter, err error) {
 }
 
 func (q *waitQueue) dismissAll(err error) {
-	for w := range q.waiters.all() {
+	for w := range q.waiters.All() {
 		q.dismiss(w, err)
 	}
 	q.endIfEmpty()
@@ -180,7 +181,7 @@ func (q *waitQueue) dismissAll(err error) {
 func (q *waitQueue) giveUp(w *waiter) {
 	q.timeOut(w)
 	q.endIfEmpty()
-	if q.state == resting && q.mustAskFor(q.waiters.first()) {
+	if q.state == resting && q.mustAskFor(q.waiters.First()) {
 		q.proceed(0)
 	}
 }
@@ -209,14 +210,14 @@ func (q *waitQueue) whyTimeRanOut() error {
 
 // advanceHead dismisses the first waiters while their time is up, and moves those that yield to the back. It returns the head, or nil.
 func (q *waitQueue) advanceHead() *waiter {
-	for w := q.waiters.first(); w != nil; w = q.waiters.first() {
+	for w := q.waiters.First(); w != nil; w = q.waiters.First() {
 		switch {
 		case w.overdue():
 			q.timeOut(w)
 		case !w.yieldAt.IsZero() && time.Until(w.yieldAt) <= 0:
 			w.yieldAt = time.Time{}
-			q.waiters.remove(&w.inQueue)
-			q.waiters.pushBack(&w.inQueue, w)
+			q.waiters.Remove(&w.inQueue)
+			q.waiters.PushBack(&w.inQueue, w)
 		default:
 			return w
 		}
@@ -226,11 +227,11 @@ func (q *waitQueue) advanceHead() *waiter {
 
 // shed dismisses the waiters beyond their MaxWaiters, newest first, once it is certain that they would have to wait.
 func (q *waitQueue) shed() {
-	if q.overLimit.len == 0 || !q.refused && q.failure == nil && !q.key.blocks(q.kind) {
+	if q.overLimit.Len == 0 || !q.refused && q.failure == nil && !q.key.blocks(q.kind) {
 		return
 	}
-	for w := q.overLimit.last(); w != nil; w = q.overLimit.last() {
-		q.overLimit.remove(&w.inOverLimit)
+	for w := q.overLimit.Last(); w != nil; w = q.overLimit.Last() {
+		q.overLimit.Remove(&w.inOverLimit)
 		if q.key.waiting > w.options.MaxWaiters {
 			q.dismiss(w, cmp.Or(q.failure, errs.ErrNotAcquired))
 		}
@@ -287,7 +288,7 @@ func (q *waitQueue) wake() {
 // recheck returns how long the queue rests if no message comes.
 func (q *waitQueue) recheck() time.Duration {
 	heartbeat := q.key.engine.config.Heartbeat
-	if head := q.waiters.first(); head != nil {
+	if head := q.waiters.First(); head != nil {
 		return min(cmp.Or(head.options.Recheck, heartbeat), heartbeat)
 	}
 	return heartbeat
@@ -307,7 +308,7 @@ func (q *waitQueue) outageEnds(w *waiter) time.Time {
 
 // setTimer needs a waiter. The timer is for the head's outage timeout or the next attempt, whichever is sooner.
 func (q *waitQueue) setTimer() {
-	at := q.outageEnds(q.waiters.first())
+	at := q.outageEnds(q.waiters.First())
 	if q.state == resting {
 		at = earlier(q.askAt, at)
 	}
@@ -323,7 +324,7 @@ func (q *waitQueue) onTimer() {
 	q.key.mu.Lock()
 	defer q.key.unlock()
 	now := time.Now()
-	for w := range q.waiters.all() {
+	for w := range q.waiters.All() {
 		if ends := q.outageEnds(w); ends.IsZero() || now.Before(ends) {
 			break
 		}
@@ -331,14 +332,14 @@ func (q *waitQueue) onTimer() {
 	}
 	if q.state == resting {
 		q.proceed(q.askAt.Sub(now))
-	} else if q.waiters.len > 0 {
+	} else if q.waiters.Len > 0 {
 		q.setTimer()
 	}
 }
 
 // endIfEmpty leaves a queue whose attempt is in flight to end with the answer.
 func (q *waitQueue) endIfEmpty() {
-	if q.state == resting && q.waiters.len == 0 {
+	if q.state == resting && q.waiters.Len == 0 {
 		q.end()
 	}
 	q.policy.flush()
@@ -346,7 +347,7 @@ func (q *waitQueue) endIfEmpty() {
 
 func (q *waitQueue) end() {
 	q.state = ended
-	q.key.queues.remove(&q.inKey)
+	q.key.queues.Remove(&q.inKey)
 	if q.timer != nil {
 		q.timer.Stop()
 	}

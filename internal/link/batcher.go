@@ -1,11 +1,12 @@
 package link
 
 import (
-	"container/list"
 	"context"
 	"runtime"
 	"sync"
 	"time"
+
+	"github.com/leash/leash/internal/list"
 )
 
 // queue is where requests wait for the batcher, which sends those that are ready at the same moment in one round trip.
@@ -19,9 +20,9 @@ type queue struct {
 	address   string // address is the master's. Only Replicated calls need it.
 
 	mu sync.Mutex
-	// waiting has the *requests that no sender has taken, oldest first. Nothing of them has been written.
-	waiting list.List
-	// senders counts those that have yet to take their batch. senders*batchSize >= waiting.Len(), so no request is left behind.
+	// waiting has the requests that no sender has taken, oldest first. Nothing of them has been written.
+	waiting list.List[request]
+	// senders counts those that have yet to take their batch. senders*batchSize >= waiting.Len, so no request is left behind.
 	senders int
 }
 
@@ -106,8 +107,8 @@ func failAll(requests []*request, err error) {
 func (q *queue) add(r *request) (needsSender bool) {
 	q.mu.Lock()
 	defer q.mu.Unlock()
-	r.inQueue = q.waiting.PushBack(r)
-	if q.waiting.Len() <= q.senders*q.batchSize {
+	q.waiting.PushBack(&r.inQueue, r)
+	if q.waiting.Len <= q.senders*q.batchSize {
 		return false
 	}
 	q.senders++
@@ -118,11 +119,9 @@ func (q *queue) add(r *request) (needsSender bool) {
 func (q *queue) withdraw(r *request) bool {
 	q.mu.Lock()
 	defer q.mu.Unlock()
-	if r.inQueue == nil {
-		return false
-	}
-	q.waiting.Remove(r.inQueue)
-	return true
+	waiting := r.inQueue.Listed()
+	q.waiting.Remove(&r.inQueue)
+	return waiting
 }
 
 // take gives a sender the oldest requests. There are none if their callers have left, or other senders took them.
@@ -130,10 +129,10 @@ func (q *queue) take() []*request {
 	q.mu.Lock()
 	defer q.mu.Unlock()
 	q.senders--
-	batch := make([]*request, min(q.waiting.Len(), q.batchSize))
+	batch := make([]*request, min(q.waiting.Len, q.batchSize))
 	for i := range batch {
-		batch[i] = q.waiting.Remove(q.waiting.Front()).(*request)
-		batch[i].inQueue = nil
+		batch[i] = q.waiting.First()
+		q.waiting.Remove(&batch[i].inQueue)
 	}
 	return batch
 }

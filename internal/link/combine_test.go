@@ -50,7 +50,7 @@ func holdBack(q *queue) (release func()) {
 func (q *queue) length() int {
 	q.mu.Lock()
 	defer q.mu.Unlock()
-	return q.waiting.Len()
+	return q.waiting.Len
 }
 
 // inOneBatch tries the calls once all of them are in the queue, and returns their outcomes.

@@ -1,12 +1,13 @@
 package link
 
 import (
-	"container/list"
 	"context"
 	"slices"
 	"time"
 
 	"github.com/redis/rueidis"
+
+	"github.com/leash/leash/internal/list"
 )
 
 // route says with whom a request travels. Whether a WAIT follows it is a separate matter, which Call.Replicated decides.
@@ -34,7 +35,7 @@ type request struct {
 
 	// These two are set only in the batcher's copy. done gets one element when the outcome may be read.
 	done    chan struct{}
-	inQueue *list.Element // inQueue is nil unless the request is in a queue. That queue's mutex guards it.
+	inQueue list.Node[request] // The queue's mutex guards inQueue.
 
 	steps []*request // steps is nil unless this is a combined call. Then it has the requests for which the call stands.
 }
