@@ -70,7 +70,7 @@ func (l *Link) sendInBatch(ctx context.Context, deadline time.Time, q *queue, r 
 
 // sendBatch is the work of one sender.
 func (l *Link) sendBatch(q *queue) {
-	ctx, cancel := context.WithTimeout(l.life, l.config.Outage)
+	ctx, cancel := context.WithTimeout(context.Background(), l.config.Outage) // Close ends admit, and closes the sockets.
 	defer cancel()
 	err := l.admit(ctx, q.limit)
 	runtime.Gosched() // Callers that are ready to run can join this batch.

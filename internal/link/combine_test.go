@@ -172,6 +172,21 @@ func TestStepWhoseCallerLeaves(t *testing.T) {
 	redistest.Eventually(t, "every permit to be released", func() bool { return len(q.limit) == 0 })
 }
 
+// Such a step has no timer of its own.
+func TestStepEndsWithItsSendersTimeout(t *testing.T) {
+	t.Parallel()
+	s := redistest.Start(t)
+	l := busy(t, s.URL(), 0)
+	mustRun(t, l, step(adding, "n", "0"))
+	l.config.Outage = 300 * time.Millisecond
+	s.Pause()
+	defer s.Resume()
+	start := time.Now()
+	_, failure := l.Try(t.Context(), start.Add(patience), step(adding, "n", "1"))
+	equal(t, "it is for the caller to repeat", failure != nil && failure.Retryable && failure.MayHaveRun, true)
+	equal(t, "it waited for the outage timeout, and not for its deadline", time.Since(start) >= l.config.Outage && time.Since(start) < patience/2, true)
+}
+
 func TestCloseEmptiesTheBatchersQueue(t *testing.T) {
 	t.Parallel()
 	l := busy(t, redistest.Start(t).URL(), 0)
