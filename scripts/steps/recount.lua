@@ -4,7 +4,8 @@
 -- Reply: 1, or 0 if the owner is gone
 -- Every recount is safe to run twice, and works when memory is full.
 --include typed
-local lock, owner, exclusive, shared, withJava = KEYS[1], ARGV[1], tonumber(ARGV[2]), tonumber(ARGV[3]), ARGV[4] ~= ''
+-- The counts stay text, because Redis is slow to format a Lua number.
+local lock, owner, exclusive, shared, withJava = KEYS[1], ARGV[1], ARGV[2], ARGV[3], ARGV[4] ~= ''
 
 local recorded = typed('hget', lock, owner)
 if not recorded then return 0 end
