@@ -56,9 +56,9 @@ type Backend interface {
 	// and then tries for a second at least.
 	Release(deadline time.Time, owner Owner, release Release) (Released, *Failure)
 
-	// KeepData follows the standing ReplacedByData. If the data would expire when the lease ends, it has inherited
-	// the lock's expiry, which KeepData removes. It keeps trying through an outage, and reports no failure.
-	KeepData(key string, leaseEnds time.Time)
+	// KeepData follows the standing ReplacedByData. If the data seems to have inherited the lock's expiry, KeepData removes that.
+	// It keeps trying through an outage, and reports no failure.
+	KeepData(owner Owner, leaseEnds time.Time, longestLease time.Duration)
 
 	// Inspect describes a key of any layout, and changes nothing. It keeps trying through an outage.
 	Inspect(ctx context.Context, key string) (State, error)

@@ -88,7 +88,7 @@ func (g *grant) downgrade(h *Hold) (*Hold, error) {
 		err = errs.ErrClosed
 	default:
 		w := &waiter{request: request{Target: g.Target, ctx: h.caller, kind: kind, outer: h.outer, cancelled: h.cancelled}, terms: terms{lease: lease}}
-		weaker = g.keyState.accept(&pendingOwner{owner: to}, 0, w, backend.Answer{Sent: dated}, lease)
+		weaker = g.keyState.accept(&pendingOwner{owner: to, longestLease: g.longestLease}, 0, w, backend.Answer{Sent: dated}, lease)
 		if weaker == nil {
 			err = lostBecause(watchdog.ErrExpired)
 		}
@@ -97,7 +97,7 @@ func (g *grant) downgrade(h *Hold) (*Hold, error) {
 	if err != nil {
 		undone = e.cleanUp(func() {
 			// The stronger owner goes first, so that a downgrade that is still in flight finds nothing to trade.
-			e.discard(from, backend.Release{Lease: g.longestLease})
+			g.discard()
 			e.discard(to, backend.Release{})
 		})
 	}

@@ -129,7 +129,7 @@ func (g *grant) releaseOwner(deadline time.Time) (backend.Released, *backend.Fai
 
 // keepData keeps the data that has replaced the lock from expiring with the lease, which ends one margin after the grant's deadline.
 func (g *grant) keepData() {
-	g.engine.backend.KeepData(g.owner.Key, g.deadline().Add(watchdog.Margin(g.terms.lease.Length)))
+	g.engine.backend.KeepData(g.owner, g.deadline().Add(watchdog.Margin(g.terms.lease.Length)), g.longestLease)
 }
 
 func (g *grant) discard() { _, _ = g.releaseOwner(time.Now().Add(cleanUpFor)) }

@@ -62,8 +62,8 @@ func (r *Redis) Force(ctx context.Context, driver backend.Driver, key string, ow
 }
 
 // KeepData runs admin/keep_data.lua.
-func (r *Redis) KeepData(key string, leaseEnds time.Time) {
+func (r *Redis) KeepData(owner backend.Owner, leaseEnds time.Time, longestLease time.Duration) {
 	_, _ = r.link.BuildAndRun(context.Background(), false, func() Call {
-		return Call{Script: keepDataScript, Keys: []string{key}, Args: []string{Millis(time.Until(leaseEnds))}}
+		return Call{Script: keepDataScript, Keys: []string{owner.Key}, Args: []string{owner.Driver.Layout(), Millis(time.Until(leaseEnds)), Millis(longestLease)}}
 	})
 }

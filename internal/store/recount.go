@@ -19,8 +19,8 @@ type Recount struct {
 
 // Call returns a call with the key and the arguments that scripts/steps/recount.lua names.
 func (r *Recount) Call(script *scripts.Script) Call {
-	words := []string{r.Key, r.Name, strconv.Itoa(r.Exclusive), strconv.Itoa(r.Shared), Flag(r.Java)} // That takes one allocation.
-	return Call{Script: script, Keys: words[:1], Args: words[1:]}
+	words := []string{r.Key, r.Name, strconv.Itoa(r.Exclusive), strconv.Itoa(r.Shared), Flag(r.Java)} // The key and the arguments share one allocation.
+	return Call{Script: script, Keys: words[:1:1], Args: words[1:]}
 }
 
 // Recount runs the Driver's recount script.

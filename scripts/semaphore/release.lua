@@ -22,7 +22,8 @@ if defined then
     free = math.max(-defined - taken, #members, 1) -- a resizable waiter's total may be greater
   end
 elseif #members > 0 then
-  reply = keepData(semaphore) -- Another holder has found the data, or the application has removed the total.
+  -- Another holder has found the data, or the application has removed the total.
+  reply = hasData(semaphore) and keepData(semaphore) or HELD_WITH_DATA
 end
 if #members == 0 then leave(queue, owner) end
 wakeFirst(wakePrefix, shard, queue, free)

@@ -5,7 +5,8 @@
 return renewEach(function(semaphore, owner, lease)
   local members, deadline = permitsOf(semaphore, owner)
   if not deadline or deadline <= clock() then return notHeld(semaphore, 'zset') end
-  if not scoreOf(semaphore, 'leash:permits') or hasData(semaphore) then return keepData(semaphore) end
+  if hasData(semaphore) then return keepData(semaphore) end
+  if not scoreOf(semaphore, 'leash:permits') then return HELD_WITH_DATA end -- Another holder or the application has removed the total.
   extend(semaphore, lease)
   deadline = math.max(deadline, clock() + lease + deadline % 1)
   for _, member in ipairs(members) do redis.call('zadd', semaphore, deadline, member) end

@@ -18,8 +18,8 @@ func TestMain(m *testing.M) { Main(m) }
 // appWrites are what an application may do to a key of each type. The key itself is left out, and "then" parts two commands.
 var appWrites = map[string][][]string{
 	"hash":   {{"HSET", "status", "paid"}, {"HSET", "sku:1", "2"}, {"HSET", "id", "42"}, {"HSET", "mode", "express"}, {"HSET", "size", "3"}, {"HSET", "term", "2028"}, keepTTL, {"SET", "paid"}},
-	"zset":   {{"ZADD", "5", "ann"}, {"ZADD", "-5", "ann"}, {"ZADD", "9000000000000", "ann"}, keepTTL, slideInMillis, slideInMicros, {"SET", "paid"}},
-	"string": {{"SET", "paid"}, keepTTL, {"APPEND", "paid"}},
+	"zset":   {{"ZADD", "5", "ann"}, {"ZADD", "-5", "ann"}, {"ZADD", "9000000000000", "ann"}, slideInMillis, slideInMicros, keepTTL, {"SET", "paid"}},
+	"string": {{"SET", "paid"}, {"APPEND", "paid"}},
 }
 
 // These take a part of the lock, or all of it, out of the key, and leave its TTL.
@@ -44,6 +44,8 @@ func TestApplicationData(t *testing.T) {
 	tests := Tests{
 		"a mutex's ForceUnlock": mutexForcesOnlyTokens, "beside a result or a debt": dataBesideResultOrDebt,
 		"among many holders": dataAmongManyHolders, "after a forced reader": dataAfterForcedReader, "without a TTL": refusesLastingData,
+		"after a later holder": dataAfterLaterHolder, "before a downgrade": dataBeforeDowngrade, "another library's mutex": foreignMutexKeepsItsTTL,
+		"no data, and no total": semaphoreWithoutItsTotalExpires,
 	}
 	kinds := append(Kinds(Independent), exported)
 	tests.AddKinds(kinds, "written in a hold", keepsWhatWorkWrote)
@@ -119,7 +121,8 @@ func nestedUnlockKeepsData(f *Fixture) {
 
 // The data must be safe before the Unlock, which a holder that crashes never makes.
 func renewalKeepsData(f *Fixture) {
-	for _, write := range [][]string{appWrites[f.Kind.KeyType][0], appWrites[f.Kind.KeyType][len(appWrites[f.Kind.KeyType])-1], keepTTL} {
+	writes := appWrites[f.Kind.KeyType]
+	for _, write := range append([][]string{writes[0]}, writes[max(len(writes)-2, 1):]...) {
 		client := f.Client(leash.WithLease(FaultLease)) // On miniredis a renewal waits behind all the other tests' scripts.
 		isData(f, f.Kind.Do(f.Ctx, client, f.Key, func(ctx context.Context) error {
 			writeKey(f, write)
@@ -243,4 +246,39 @@ func dataAmongManyHolders(f *Fixture) {
 		Equal(f, f.Redis().Int("PTTL", f.Key), -1)
 		holdsOnly(f, write)
 	}
+}
+
+// The key has the TTL of the holder that has left, which ends well after the other's lease.
+func dataAfterLaterHolder(f *Fixture) {
+	client := f.Client()
+	hold := f.Lock(client.GetSemaphore(f.Key, 2))
+	time.Sleep(1500 * time.Millisecond)
+	f.OK(client.GetSemaphore(f.Key, 2).Do(f.Ctx, Nothing))
+	writeKey(f, keepTTL)
+	isData(f, hold.Unlock())
+	Equal(f, f.Redis().Int("PTTL", f.Key), -1)
+}
+
+func dataBeforeDowngrade(f *Fixture) {
+	hold := f.Lock(f.Client().GetReadWriteLock(f.Key).WriteLock())
+	writeKey(f, keepTTL)
+	f.Is(ErrorOf(hold.Downgrade()), leash.ErrLost)
+	f.Eventually("the TTL to go", func() bool { return f.Redis().Int("PTTL", f.Key) == -1 })
+}
+
+// That mutex has come after a forced unlock, and its lease ends with ours. Without its TTL it could be stuck for ever.
+func foreignMutexKeepsItsTTL(f *Fixture) {
+	hold := f.Lock(f.Client(leash.WithLease(time.Minute)).GetMutex(f.Key))
+	writeKey(f, []string{"SET", "1", "EX", "60"})
+	f.Is(hold.Unlock(), leash.ErrLost)
+	Equal(f, f.Redis().Int("PTTL", f.Key) > 0, true)
+}
+
+// If the other holder has crashed, only the TTL can remove its permit.
+func semaphoreWithoutItsTotalExpires(f *Fixture) {
+	semaphore := f.Client().GetSemaphore(f.Key, 2)
+	hold, _ := f.Lock(semaphore), f.Lock(semaphore)
+	writeKey(f, []string{"ZREMRANGEBYSCORE", "-inf", "1000"})
+	isData(f, hold.Unlock())
+	Equal(f, f.Redis().Int("PTTL", f.Key) > 0, true)
 }
