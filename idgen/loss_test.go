@@ -326,6 +326,19 @@ func TestARewindReachesAMasterThatIsSlowOrReconnects(t *testing.T) {
 	})
 }
 
+func TestARewindThatCannotBeRecordedIsLogged(t *testing.T) {
+	f := Standalone.New(t)
+	record, logs := RecordLog()
+	proxy := f.Proxy()
+	ids := f.Open(proxy.URL(), record).GetIDGenerator("s", counts, idgen.Block(1))
+	next(f, ids)
+	f.Server.Do("DEL", "s")
+	_, release := proxy.HoldRequest(scripts.Load("sequence/rewind").Source)
+	defer release()
+	f.Is(ErrorOf(ids.Next(f.Ctx)), idgen.ErrRewound)
+	Equal(f, logs.FilterMessageSnippet("could not be recorded").Len(), 1)
+}
+
 func TestCachedIDsAreDroppedBeforeARewindIsRecorded(t *testing.T) {
 	f := Standalone.New(t)
 	proxy := f.Proxy()

@@ -75,20 +75,42 @@ func TestUnlockOutlastsARefusalToWrite(t *testing.T) {
 		proxy := f.Proxy()
 		own := f.Caller(f.Open(proxy.URL()), k, "n")
 		for _, refuse := range []func(*Fixture, *redistest.Server) func(){demote, demandReplicas} {
-			hold := own.Lock()
-			relent := refuse(f, f.Server)
-			if ErrorOf(f.Server.Try("EVAL", "return redis.call('del', KEYS[1])", "1", "absent")) == nil {
-				f.Skip("before Redis 7, scripts write whatever the number of replicas")
-			}
-			scripts := proxy.Count("EVALSHA")
-			unlocked := Go(hold.Unlock)
-			f.Eventually("the release to be repeated", func() bool { return scripts() > 4 || len(unlocked) > 0 })
-			Equal(f, len(unlocked), 0)
-			relent()
-			f.OK(Receive(f, unlocked))
+			outlastRefusal(f, proxy, refuse, own.Lock().Unlock)
 			f.Rival(f.Client(), k, "n").IsFree()
 		}
 	})
+}
+
+// A once and an election have no Unlock: they release when their work returns.
+func TestAJobsEndOutlastsARefusalToWrite(t *testing.T) {
+	t.Parallel()
+	EachKind(t, Kinds(func(k Kind) bool { return !Lockable(k) }), func(f *Fixture, k Kind) {
+		proxy := f.Proxy()
+		client := f.Open(proxy.URL())
+		for i, refuse := range []func(*Fixture, *redistest.Server) func(){demote, demandReplicas} {
+			name, working, finish := strconv.Itoa(i), make(chan struct{}), make(chan struct{})
+			ended := Go(func() error {
+				return k.Do(f.Ctx, client, name, func(context.Context) error { close(working); <-finish; return nil })
+			})
+			Receive(f, working)
+			outlastRefusal(f, proxy, refuse, func() error { close(finish); return <-ended })
+			f.OK(k.Do(f.Within(f.Ctx, 10*time.Second), f.Client(), name, Nothing)) // A run that was not released would last for 30 s.
+		}
+	})
+}
+
+// outlastRefusal requires that release is repeated while the server refuses to write, and succeeds once it relents.
+func outlastRefusal(f *Fixture, proxy *redistest.Proxy, refuse func(*Fixture, *redistest.Server) (relent func()), release func() error) {
+	relent := refuse(f, f.Server)
+	if ErrorOf(f.Server.Try("EVAL", "return redis.call('del', KEYS[1])", "1", "absent")) == nil {
+		f.Skip("before Redis 7, scripts write whatever the number of replicas")
+	}
+	scripts := proxy.Count("EVALSHA")
+	released := Go(release)
+	f.Eventually("the release to be repeated", func() bool { return scripts() > 4 || len(released) > 0 })
+	Equal(f, len(released), 0)
+	relent()
+	f.OK(Receive(f, released))
 }
 
 func TestServerAnswersOOM(t *testing.T) {
